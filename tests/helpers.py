@@ -1,0 +1,35 @@
+"""What several test files need."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests" / "data"
+
+
+def reference(name):
+    """Load independently computed values."""
+    return json.loads((DATA / "reference" / f"{name}.json").read_text())
+
+
+def assert_rate(hits, runs, rate, *, side="exact"):
+    """Judge a simulated frequency by its 99.9% Clopper-Pearson interval.
+
+    `side` is "exact", "at_least" (a conservative guarantee) or "at_most".
+    """
+    low, high = stats.binomtest(int(hits), int(runs)).proportion_ci(0.999)
+    agrees = {"exact": low <= rate <= high, "at_least": rate <= high, "at_most": low <= rate}[side]
+    assert agrees, f"{hits}/{runs} gives [{low:.4f}, {high:.4f}]; expected {side} {rate}"
+
+
+def study_file(name):
+    """Return the path of a third-party data file, or skip the test and say why."""
+    path = Path(os.environ.get("CPOPDA_DATA", "")) / name
+    if not path.is_file():
+        assert not os.environ.get("CI"), f"CI must set CPOPDA_DATA to a folder with {name}"
+        pytest.skip(f"{name} is absent: set CPOPDA_DATA to the folder that holds it")
+    return path

@@ -1,0 +1,58 @@
+"""Run notebooks and save their outputs: ``python tools/refresh.py [NOTEBOOK ...]``.
+
+With no argument, every notebook runs. Figures are reduced to 256 colours, which makes them a
+third of the size and looks the same.
+"""
+
+import base64
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from fastcore.nbio import read_nb, write_nb
+from nbdev.clean import clean_nb
+from nbdev.test import test_nb
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def shrink(png: str) -> str:
+    """Return a base64 PNG with a palette in place of full colour."""
+    image = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGBA")
+    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    buffer = io.BytesIO()
+    palette = flat.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    palette.save(buffer, "PNG", optimize=True)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def refresh(path: Path) -> bool:
+    """Run one notebook in this process; save it only if every cell passes."""
+    os.environ.pop("MPLBACKEND", None)
+    passed, seconds = test_nb(path, basepath=ROOT, save=True)
+    if passed:
+        notebook = read_nb(path)
+        for cell in notebook.cells:
+            for output in cell.get("outputs", []):
+                if "image/png" in output.get("data", {}):
+                    output["data"]["image/png"] = shrink("".join(output["data"]["image/png"]))
+        clean_nb(notebook)
+        write_nb(notebook, path)
+    print(f"{'ok' if passed else 'FAILED'} {seconds:5.1f} s  {path.relative_to(ROOT)}")
+    return passed
+
+
+def main(names: list[str]) -> int:
+    """Refresh the named notebooks, each in a process of its own."""
+    if len(names) == 1:
+        return 0 if refresh(Path(names[0]).resolve()) else 1
+    paths = names or sorted(str(path) for path in (ROOT / "nbs").glob("**/[!.]*.ipynb"))
+    paths = [path for path in paths if ".ipynb_checkpoints" not in path]
+    return max(subprocess.run([sys.executable, __file__, path]).returncode for path in paths)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from cpopda.tuning.trials import Trials
+
+__all__ = ["Trials"]

@@ -9,7 +9,7 @@ __all__ = ['Item', 'GuaranteeWarning', 'warn', 'progress', 'require']
 import importlib
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import ModuleType
 from typing import TypeVar
 
@@ -37,11 +37,16 @@ def warn(message: str) -> None:
 Item = TypeVar("Item")
 
 
-def progress(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
-    """Yield `items`, with a progress bar on stderr if that takes long."""
+def progress(
+    items: Iterable[Item], what: str, total: int | None = None, *, quick: bool = False
+) -> Iterable[Item]:
+    """Iterate over `items` with a progress bar on stderr, unless they are known to be `quick`."""
+    if quick:
+        return items
     from tqdm import tqdm
 
-    yield from tqdm(items, desc=what, total=total, delay=1, leave=False, disable=None)
+    bar: Iterable[Item] = tqdm(items, desc=what, total=total, delay=1, leave=False, disable=None)
+    return bar
 
 # %% ../../nbs/base/03_messages.ipynb #8e8fce5c
 def require(module: str, extra: str) -> ModuleType:

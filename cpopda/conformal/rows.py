@@ -16,8 +16,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from .interval_scores import CQR, IntervalScore, Lp, Normalized
-from .label_scores import APS, LAC, LabelScore, Score, ZeroOne
 from numpy.typing import ArrayLike, NDArray
 
 from cpopda.base.checks import (
@@ -36,6 +34,8 @@ from cpopda.base.checks import (
     first_where,
 )
 from ..base.messages import warn
+from .interval_scores import CQR, IntervalScore, Lp, Normalized
+from .label_scores import APS, LAC, LabelScore, Score, ZeroOne
 
 # %% ../../nbs/conformal/04_rows.ipynb #842794c4
 SCORES: dict[str, Score] = {

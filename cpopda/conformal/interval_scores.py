@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from .label_scores import Score
 
 from ..base.checks import Bounds, Floats, check_number, check_positive, first_where
+from .label_scores import Score
 
 # %% ../../nbs/conformal/03_interval_scores.ipynb #2e5cc092
 class IntervalScore(Score, ABC):

@@ -229,4 +229,6 @@ class RAPS(APS):
 
     def _along(self, descending: NDArray[Any], noise: Floats) -> Floats:
         ranks = np.arange(1, descending.shape[1] + 1)
-        return super()._along(descending, noise) + self.penalty * np.maximum(ranks - self.free, 0)
+        scores = super()._along(descending, noise)
+        scores += self.penalty * np.maximum(ranks - self.free, 0)
+        return scores

@@ -12,6 +12,7 @@ import math
 import numpy as np
 from scipy import special
 
+from ..bands.future import order_survival
 from ..base.checks import Floats, Ints, check_fraction
 from cpopda.conformal.threshold import (
     MOST_LABELS,
@@ -24,9 +25,7 @@ from cpopda.conformal.threshold import (
 # %% ../../nbs/conformal/06_labels_needed.ipynb #ca8c96b2
 def shortfall(n: Ints | int, alpha: float, min_coverage: float) -> Floats:
     """Return the chance that calibrating on `n` rows covers less than `min_coverage`."""
-    index = threshold_index(n, alpha)
-    chance = special.betainc(index + 1, np.maximum(n - index, 1), min_coverage)
-    return np.where(index < n, chance, 0.0)
+    return 1 - order_survival(min_coverage, threshold_index(n, alpha) + 1, n)
 
 # %% ../../nbs/conformal/06_labels_needed.ipynb #a9cf53f6
 MOST_TEETH = 10**6
@@ -82,6 +81,5 @@ def labels_needed(alpha: float, *, min_coverage: float, confidence: float = 0.95
     if not len(too_high):
         return fewest_scores(alpha)
     tooth = range(starts[too_high[-1]], starts[too_high[-1] + 1])
-    return tooth.start + bisect.bisect(
-        tooth, False, key=lambda n: shortfall(n, alpha, least) <= risk
-    )
+    failing = bisect.bisect(tooth, False, key=lambda n: bool(shortfall(n, alpha, least) <= risk))
+    return tooth.start + failing

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..bands.future import order_survival
 from ..base.checks import Floats, Ints, Seed, unwrap
 from .label_scores import Score
 from .rows import Rows, check_setting, first_answers, read_rows
-from .threshold import check_design, threshold_index
+from .threshold import check_grid, threshold_index
 
 # %% ../../nbs/conformal/07_size_sum.ipynb #a8af5c66
 Tail: TypeAlias = Callable[[Floats, Ints, Ints], Floats]
@@ -26,8 +27,7 @@ Tail: TypeAlias = Callable[[Floats, Ints, Ints], Floats]
 
 def binomial_tail(p: Floats, n_cal: Ints, n_alpha: Ints) -> Floats:
     """Return the chance that Bin(n_cal, p) is at most `n_alpha`."""
-    chance = special.betainc(np.maximum(n_cal - n_alpha, 1), n_alpha + 1, 1 - p)
-    return np.where(n_alpha < n_cal, chance, 1.0)
+    return order_survival(p, n_alpha + 1, n_cal)
 
 
 def binary_kl(a: ArrayLike, b: ArrayLike) -> Floats:
@@ -111,4 +111,4 @@ def expected_size(
     rows = read_rows(*check_setting(predictions, score, classes, bounds, clip), rng)
     sizes = sizes_along(rows, np.sort(rows.scores(first_answers(rows, y, classes))))
     p = np.linspace(0, 1, len(sizes))
-    return unwrap(size_sum(binomial_tail, p, sizes, *check_design(n_cal, alpha)))
+    return unwrap(size_sum(binomial_tail, p, sizes, *check_grid(n_cal, alpha)))

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..base.checks import Bounds, Floats
 from .interval_scores import spaced_ranks
-from .rows import Rows
+from .label_scores import LAC
+from .rows import SLACK, Rows
 
 # %% ../../nbs/conformal/08_size_function.ipynb #23fa91f1
 def mean_floor(mean: Floats, variance: Floats, m: int, levels: Floats, delta: float) -> Floats:
@@ -52,6 +53,13 @@ def size_limits(rows: Rows, ordered: Floats, delta: float) -> tuple[Floats, Floa
     chosen = everywhere if setting.classes else np.array(spaced_ranks(len(ordered), 1024))
     mean, variance = rows.size_moments(ordered[chosen])
     lower, upper = moment_limits(mean, variance, len(rows), setting.size_range, delta)
+    if isinstance(setting.score, LAC):
+        caps = np.append(2.0 ** np.arange(math.ceil(math.log2(setting.extent))), setting.extent)
+        ceiling = np.floor((1 + 2 * SLACK) / np.maximum(1 - ordered, 1 / setting.extent))
+        smallest_cap = caps[caps[:-1].searchsorted(ceiling)]
+        for cap in np.unique(smallest_cap):
+            at, share = smallest_cap == cap, delta / len(caps)
+            upper[at] = moment_limits(mean[at], variance[at], len(rows), (0, cap), share)[1]
     lower = np.maximum.accumulate(lower)[chosen.searchsorted(everywhere, side="right") - 1]
     upper = np.minimum.accumulate(upper[::-1])[::-1][chosen.searchsorted(everywhere)]
     unclipped = setting.unclipped_size(ordered)

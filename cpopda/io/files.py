@@ -22,7 +22,7 @@ import numpy as np
 
 from ..base.messages import progress, require
 from .cells import as_cells
-from .delimited import decode, from_rows, from_text
+from .delimited import as_utf8, from_rows, from_text
 from .tables import Table, choose, from_columns, from_frame, from_records
 
 # %% ../../nbs/io/04_files.ipynb #c0360eea
@@ -191,14 +191,14 @@ def from_bytes(data: bytes, source: str, sheet: str | None = None) -> Table:
         with parsing(source, "Parquet"):
             frame = parquet.ParquetFile(io.BytesIO(data)).read(use_threads=False).to_pandas()
         return from_frame(frame, source)
-    text = decode(data, source)
-    opens_like_json = re.match(r'\s*(```\w*\s*)?(\{\s*["}]|\[\s*[-\d{["\]])', text)
+    data = as_utf8(data, source)
+    opens_like_json = re.match(rb'\s*(```\w*\s*)?(\{\s*["}]|\[\s*[-\d{["\]])', data)
     if opens_like_json or source.lower().endswith((".json", ".jsonl", ".ndjson")):
         try:
-            return from_json(text, source)
+            return from_json(data.decode(), source)
         except RecursionError:
             raise ValueError(f"{source} is nested too deeply to be a table.") from None
-    return from_text(text, source)
+    return from_text(data, source)
 
 
 def read_bytes(path: Path, size: int = -1) -> bytes:

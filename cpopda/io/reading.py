@@ -19,7 +19,7 @@ import numpy as np
 from ..base.checks import Floats, Ints, check_choice, check_flag
 from ..base.messages import progress, warn
 from ..base.results import counted
-from .cells import CellError, Cells, as_cells, tidy, to_numbers
+from .cells import CellError, Cells, as_cells, tidy, to_numbers, unpacked
 from .files import is_list, read_bytes, read_table
 from .live import SQLITE, from_database, from_estimator, from_study
 from .searches import Search, amounts, read_states
@@ -61,7 +61,7 @@ def candidates(search: Search) -> list[str]:
     table = search.table
     names = [name for name in search.metrics or table.names if key(name) not in ("", "unnamed0")]
     once = [name for name in names if table.names.count(name) == 1]
-    usable = [name for name in once if table.is_numeric(name) or has_curves(table.cells(name))]
+    usable = [name for name in once if table.is_numeric(name) or has_curves(table.raw(name))]
     return usable or names
 
 
@@ -105,14 +105,14 @@ def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tu
 # %% ../../nbs/io/08_reading.ipynb #5b727661
 def has_curves(cells: Cells) -> bool:
     """Say whether a column holds lists, going by its first cell with a value."""
-    first = next(filter(tidy, cells), "")
+    first = next(filter(tidy, (unpacked(cell)[0] for cell in cells[:, None])), "")
     return is_list(first) or str(first).lstrip().startswith("[")
 
 
 def best_of_curves(cells: Cells, minimize: bool) -> Floats:
     """Return the best value on each learning curve, or NaN if it has none."""
     values, rows = [], []
-    for row, curve in enumerate(progress(cells, "Reading learning curves")):
+    for row, curve in enumerate(progress(unpacked(cells), "Reading learning curves")):
         if isinstance(curve, str) and tidy(curve):
             with suppress(ValueError, RecursionError):
                 curve = json.loads(curve.replace("(", "[").replace(")", "]").replace("nan", "NaN"))
@@ -132,7 +132,7 @@ def best_of_curves(cells: Cells, minimize: bool) -> Floats:
 def read_scores(search: Search, name: str, minimize: bool) -> tuple[Floats, Ints]:
     """Return each trial's value and state. One that ended without a value has failed."""
     table = search.table
-    if has_curves(table.cells(name)):
+    if has_curves(table.raw(name)):
         values = table.convert(name, lambda cells: best_of_curves(cells, minimize))
         search.notes.append("Each score is the best value on that trial's learning curve.")
     else:

@@ -77,7 +77,7 @@ def oldest_first(
     """Sort by a column, and say if that worked. `reverse` is for rows that come newest first."""
     table = table.take(np.arange(len(table))[::-1]) if reverse else table
     with suppress(CellError):
-        if name is not None and not np.isnan(when := converter(table.cells(name))).all():
+        if name is not None and not np.isnan(when := converter(table.raw(name))).all():
             in_order = bool((np.diff(when) >= 0).all())
             return (table if in_order else table.take(np.argsort(when, kind="stable"))), True
     return table, False
@@ -89,14 +89,9 @@ def seconds_in(name: str | None) -> Callable[[Table], Floats] | None:
 
 
 def amounts(table: Table, name: str) -> Floats:
-    """Read a column of numbers or, if it holds durations, their seconds."""
-    if table.is_numeric(name):
-        return table.numbers(name)
-    with suppress(CellError):
-        to_numbers(table.cells(name)[:1], table.mark or ".")
-        if table.texts(name)[0]:  # it starts with a number, so what follows is garbled
-            return table.numbers(name)
-    return table.convert(name, to_seconds)
+    """Read a column of numbers or, if it starts with something else, of durations in seconds."""
+    is_plain = table.take(np.arange(min(3, len(table)))).is_numeric(name) or table.is_numeric(name)
+    return table.numbers(name) if is_plain else table.convert(name, to_seconds)
 
 
 def seconds_between(start: str | None, end: str | None) -> Callable[[Table], Floats] | None:
@@ -108,7 +103,7 @@ def seconds_between(start: str | None, end: str | None) -> Callable[[Table], Flo
 
 def absent_note(numbers: Floats) -> list[str]:
     """Point out gaps in trial numbers that should run 0, 1, 2, ..."""
-    present = np.unique(numbers[np.isfinite(numbers)])
+    present = numbers[np.isfinite(numbers)]
     gaps = int(present.max(initial=-1)) + 1 - len(present)
     if gaps <= 0:
         return []

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..base.checks import Floats, Ints
 from ..base.messages import progress
-from .cells import CellError, Cells, as_cells, tidy, to_numbers
+from .cells import CellError, Cells, as_cells, tidy, to_numbers, to_texts, unpacked
 
 # %% ../../nbs/io/02_tables.ipynb #02324008
 def slug(name: str) -> str:
@@ -98,9 +98,13 @@ class Table:
             f"Choose from: {listing(candidates or filter(None, self.names))}."
         )
 
+    def raw(self, name: str) -> Cells:
+        """Return a column for a converter to read. Text may be packed as bytes."""
+        return self.fetch(self.names.index(self.column(name)))
+
     def cells(self, name: str) -> Cells:
         """Return a column as it came."""
-        return self.fetch(self.names.index(self.column(name)))
+        return unpacked(self.raw(name))
 
     def error(self, name: str, row: int, problem: str) -> ValueError:
         """Describe a bad cell. `problem` completes the sentence "it is X, which ..."."""
@@ -115,7 +119,7 @@ class Table:
     def convert(self, name: str, converter: Callable[[Cells], Floats]) -> Floats:
         """Apply one of the converters for cells, and name the line of any that it refuses."""
         try:
-            return converter(self.cells(name))
+            return converter(self.raw(name))
         except CellError as error:
             raise self.error(name, error.row, error.problem) from None
 
@@ -129,9 +133,7 @@ class Table:
 
     def texts(self, name: str) -> Cells:
         """Return a column as text without padding, with "" for no value."""
-        cells = list(map(str, self.cells(name).tolist()))
-        tidied = {cell: tidy(cell) for cell in set(cells)}
-        return as_cells(list(map(tidied.__getitem__, cells)))
+        return to_texts(self.raw(name))
 
     def is_numeric(self, name: str) -> bool:
         """Say whether a column seems, from a sample, to hold numbers."""

@@ -87,7 +87,7 @@ def is_grid(table: Table) -> bool:
     """Say whether the settings of a scikit-learn search form a full grid."""
     varied, combinations = {}, 1
     for name in table.starting("param"):
-        values = list(map(str, table.cells(name).tolist()))
+        values = list(map(str, table.raw(name).tolist()))
         if (count := len(set(values))) > 1:
             varied[name], combinations = values, combinations * count
         if combinations > len(table):

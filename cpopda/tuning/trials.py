@@ -9,7 +9,7 @@ __all__ = ['POLICIES', 'State', 'check_costs', 'check_name', 'Trials', 'count_no
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,9 @@ from cpopda.base.checks import (
     first_where,
 )
 from ..base.results import Result, Summary, counted, distinct
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # %% ../../nbs/tuning/01_trials.ipynb #4d1cbdb8
 class State(IntEnum):
@@ -180,6 +183,31 @@ class Trials(Result):
         """How many trials finished."""
         among_scores = 0 if self.unfinished == "drop" else self.n_failed + self.n_pruned
         return len(self.scores) - among_scores
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot each score, and the best so far, against trial order. Return the Axes.
+
+        A trial with the worst possible score is a cross on the bad edge of the plot.
+        """
+        from matplotlib.ticker import MaxNLocator
+
+        from cpopda.plots.style import get_axes, legend, literal, next_style
+
+        ax = get_axes(ax)
+        order, color = np.arange(1, len(self.scores) + 1), next_style(ax)["color"]
+        scored = np.isfinite(self.scores)
+        best = (np.minimum if self.minimize else np.maximum).accumulate(self.scores)
+        dots: dict[str, Any] = {"color": color, "rasterized": len(order) > 5000}
+        ax.plot(order[scored], self.scores[scored], ".", alpha=0.6, label="trial", **dots)
+        ax.step(order, best, where="post", color=color, label="best so far")
+        if (unscored := order[self.scores == (np.inf if self.minimize else -np.inf)]).size:
+            edge = np.full(len(unscored), float(self.minimize))
+            dots |= {"transform": ax.get_xaxis_transform(), "clip_on": False}
+            ax.plot(unscored, edge, "x", markersize=5, label="unfinished", **dots)
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        ax.set(xlabel="trial", ylabel=literal(self.metric or "score"))
+        legend(ax, loc="lower left", bbox_to_anchor=(0, 1.01), ncols=3)
+        return ax
 
     def _contents(self) -> Mapping[str, Any]:
         return {"n_completed": self.n_completed, **self.__getstate__()["fields"]}

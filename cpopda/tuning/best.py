@@ -53,4 +53,4 @@ def best_mean(cdf: StepCDF, k: Floats, minimize: bool) -> Floats:
         first = np.searchsorted(logs, -700 / budgets[0])  # earlier terms underflow
         powers = np.exp(np.multiply.outer(budgets, logs[first:]))
         means[order[at : at + batch]] = values[-1] - powers @ gaps[first:]
-    return np.maximum(means, values[0]).reshape(k.shape)
+    return np.asarray(np.maximum(means, values[0])).reshape(k.shape)

@@ -52,8 +52,8 @@ def expected_best(
     k : float or array_like
         Budgets, in trials.
     estimator : {"v", "u", "naive"}
-        ``"v"`` (Dodge et al. 2019) is **biased** toward the pessimistic side for k > 1, has
-        the least variance, and takes any k > 0. ``"u"`` (Tang et al. 2020) is **unbiased**.
+        ``"v"`` (Dodge et al. 2019) is **biased** toward the pessimistic side for k > 1, and takes
+        any k > 0. ``"u"`` (Tang et al. 2020) is **unbiased**, with the least variance of any such.
         ``"naive"``, the best of the first k trials, is **unbiased** and very noisy. The last two
         need a whole k of at most n.
     minimize : bool, optional

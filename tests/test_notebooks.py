@@ -1,0 +1,71 @@
+"""Every notebook runs, and `cpopda/` is their export."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, study_file
+
+NOTEBOOKS = sorted(
+    path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
+)
+# The loaders of third-party data, and the files that a study which calls them needs.
+STUDY_DATA = {
+    "load_deberta": ["deberta-base_tuning.results.jsonl", "deberta-v3-base_tuning.results.jsonl"],
+    "load_housing": ["housing.csv"],
+}
+RUN = "import sys; from nbdev.test import test_nb; sys.exit(not test_nb(sys.argv[1])[0])"
+each_notebook = pytest.mark.parametrize(
+    "path", NOTEBOOKS, ids=lambda path: path.relative_to(ROOT / "nbs").as_posix()
+)
+
+
+def code_cells(path):
+    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    return [cell for cell in cells if cell["cell_type"] == "code"]
+
+
+@each_notebook
+def test_notebook_runs(path):
+    if "studies" in path.parts:
+        code = "".join(line for cell in code_cells(path) for line in cell["source"])
+        for name in (name for key, names in STUDY_DATA.items() if key in code for name in names):
+            study_file(name)
+    environment = {key: value for key, value in os.environ.items() if key != "MPLBACKEND"}
+    if folder := environment.get("CPOPDA_DATA"):  # a notebook runs in its own folder
+        environment["CPOPDA_DATA"] = os.path.abspath(folder)
+    command = [sys.executable, "-c", RUN, str(path)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@each_notebook
+def test_saved_outputs_are_fit_to_publish(path):
+    assert path.stat().st_size < 600_000
+    for cell in code_cells(path):
+        for output in cell["outputs"]:
+            assert output["output_type"] != "error" and output.get("name") != "stderr"
+            if "image/png" in output.get("data", {}):
+                assert "fig-alt" in "".join(cell["source"]), "a figure has no alt text"
+
+
+def test_export_is_fresh(tmp_path):
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs", symlinks=True)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    export = "from nbdev.doclinks import nbdev_export; nbdev_export.__wrapped__()"
+    subprocess.run([sys.executable, "-c", export], cwd=tmp_path, check=True)
+
+    def modules(root):
+        paths = (root / "cpopda").rglob("*.py")
+        return {
+            path.relative_to(root).as_posix(): path.read_text(encoding="utf-8")
+            for path in paths
+            if not path.name.startswith("_")
+        }
+
+    fresh, committed = modules(tmp_path), modules(ROOT)
+    stale = [name for name in fresh | committed if fresh.get(name) != committed.get(name)]
+    assert fresh and not stale, "run `make export`"

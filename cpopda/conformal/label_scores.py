@@ -131,6 +131,13 @@ class LAC(LabelScore):
         return np.asarray(probabilities >= _lac_cutoff(threshold, probabilities.itemsize))
 
 # %% ../../nbs/conformal/02_label_scores.ipynb #9a0edb92
+def _largest(rows: NDArray[Any], count: int) -> NDArray[Any]:
+    """Return the `count` largest values of each row, from the largest down."""
+    if rows.shape[1] > 4 * count:
+        rows = np.partition(rows, -count, axis=1)[:, -count:]
+    return np.sort(rows, axis=1)[:, : -count - 1 : -1]
+
+
 @dataclass(frozen=True, kw_only=True)
 class APS(LabelScore):
     """Adaptive prediction sets: the total probability of the more probable labels.
@@ -159,8 +166,13 @@ class APS(LabelScore):
 
     def _along(self, descending: NDArray[Any], noise: Floats) -> Floats:
         """Score each place of rows sorted from the most probable label down, ignoring ties."""
-        scores = np.zeros(descending.shape)
-        np.cumsum(descending[:, :-1], axis=1, dtype=np.float64, out=scores[:, 1:])
+        short = descending.shape[1] <= 16
+        scores = np.zeros(descending.shape, order="F" if short else "C")
+        if short:  # the same sums, but NumPy is slow along short rows
+            for place, column in enumerate(descending.T[:-1]):
+                np.add(scores[:, place], column, out=scores[:, place + 1])
+        else:
+            np.cumsum(descending[:, :-1], axis=1, dtype=np.float64, out=scores[:, 1:])
         if self.randomized:
             scores += noise * descending
         return scores
@@ -179,15 +191,24 @@ class APS(LabelScore):
         return table.reshape(rows, classes)
 
     def _sets(self, probabilities: NDArray[Any], noise: Floats, threshold: float) -> Bools:
-        descending = np.sort(probabilities, axis=1)[:, ::-1]
-        cutoff = np.full((len(descending), 1), np.inf, descending.dtype)
-        rows, top = np.arange(len(descending)), descending[:, :4]
-        while len(rows):  # look further along only the rows whose sets are still open
+        count, classes = probabilities.shape
+        dominant = min(max(threshold + 1e-6, 0.52), 2.0)  # with room for rounding to float32
+        sets = np.greater(probabilities, dominant, order="C")
+        places = np.flatnonzero(sets)
+        settled, top = places // classes, probabilities.take(places)[:, None]
+        sets.ravel()[places] = self._along(top, noise[settled])[:, 0] <= threshold
+
+        is_open = np.ones(count, dtype=bool)
+        is_open[settled] = False
+        rows, width = np.flatnonzero(is_open), 32
+        while len(rows):
+            some = probabilities.take(rows, axis=0)
+            top = _largest(some, width)
             kept = (self._along(top, noise[rows]) <= threshold).sum(axis=1)
-            cutoff[rows, 0] = np.where(kept, descending[rows, kept - 1], np.inf)
-            rows = rows[(kept == top.shape[1]) & (kept < descending.shape[1])]
-            top = descending[rows, : 4 * top.shape[1]]
-        return np.asarray(probabilities >= cutoff)
+            cutoff = np.where(kept, top[np.arange(len(rows)), kept - 1], np.inf)
+            sets[rows] = some >= cutoff[:, None]
+            rows, width = rows[(kept == width) & (kept < classes)], 8 * width
+        return np.asarray(sets)
 
     def _fewest(self) -> int:
         return 0 if self.randomized else 1

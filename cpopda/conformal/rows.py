@@ -205,7 +205,8 @@ class LabelRows(Rows):
         step = max(CHUNK // len(ones), 1)
         for start in range(0, len(self), step):
             chunk = self.predictions[start : start + step]
-            if not (chunk.min() >= 0 and abs(chunk @ ones - 1).max() <= SLACK):
+            sums = chunk @ ones if chunk.min() >= 0 else ones * np.nan
+            if not 1 - SLACK <= sums.min() <= sums.max() <= 1 + SLACK:
                 raise ValueError(self.fault())
             yield slice(start, start + step)
 
@@ -354,8 +355,10 @@ class IntervalRows(Rows):
     def score_span(self) -> Bounds:
         if self.setting.extent == math.inf:
             return 0.0, 1.0
-        ends = [self.scores(np.full(len(self), end)) for end in self.setting.bounds]
-        return 0.0, float(np.median(np.max(ends, axis=0)))
+        top, most = 2.0**-40, 0.95 * self.setting.extent
+        while top < 1e100 and self.score._lengths(self.predictions, top, UNBOUNDED).mean() < most:
+            top *= 2
+        return 0.0, top
 
 
 def check_finite(values: ArrayLike, name: str) -> Floats:

@@ -161,7 +161,9 @@ def test_highest_density_intervals_hold_their_mass(coverage):
 
 
 def test_normal_tails_keep_their_precision():
-    assert utils.normal_cdf(-10) == pytest.approx(math.erfc(10 / math.sqrt(2)) / 2, rel=1e-12, abs=0)
+    assert utils.normal_cdf(-10) == pytest.approx(
+        math.erfc(10 / math.sqrt(2)) / 2, rel=1e-12, abs=0
+    )
     assert utils.normal_ppf(utils.normal_cdf(-10)) == pytest.approx(-10)
 
 

@@ -12,12 +12,12 @@ import math
 from typing import Any
 
 import numpy as np
-from .arguments import insist, probabilities, scalar, whole_numbers
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from ..bands.intervals import _tail, equal_tailed, highest_density
 from ..base.checks import Floats, as_floats, check_number, check_positive
+from .arguments import insist, probabilities, scalar, whole_numbers
 
 # %% ../../nbs/compat/03_utils.ipynb #6ecc70d1
 def _beta_arguments(a: ArrayLike, b: ArrayLike, p: ArrayLike, name: str) -> list[Floats]:
@@ -81,7 +81,7 @@ def beta_highest_density_interval(
     lower, upper = np.where(miss > 0, mode, 0.0), np.where(miss > 0, mode, 1.0)
     proper = (miss > 0) & (miss < 1)
     lower[proper], upper[proper] = highest_density(a[proper], b[proper], miss[proper])
-    return lower[()], upper[()]
+    return lower[()], np.maximum(lower, upper)
 
 
 def beta_highest_density_coverage(

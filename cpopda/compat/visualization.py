@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from .arguments import insist, probabilities, scalar
 from numpy.typing import ArrayLike
 
 from ..base.checks import check_vector
+from .arguments import insist, probabilities, scalar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -22,12 +22,11 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ..base.messages import progress
 from ..base.results import counted
-from .cells import Cells, as_cells, decimal_mark, readings, tidy, to_texts
+from .cells import Cells, as_cells, decimal_mark, letters, readings, tidy, to_texts
 from .tables import Table, slug
 
 # %% ../../nbs/io/03_delimited.ipynb #6dfbfa27
@@ -265,20 +264,21 @@ def find_fields(data: bytes, separator: int, source: str) -> tuple[NDArray[Any],
     return places, np.flatnonzero(is_newline), lines
 
 
-def cut(data: bytes, starts: NDArray[Any], ends: NDArray[Any]) -> Cells:
+def cut(data: bytes, starts: NDArray[Any], ends: NDArray[Any], has_quotes: bool) -> Cells:
     """Return the fields between these offsets, without their quotes."""
-    buffer = np.frombuffer(data, np.uint8)
-    quoted = buffer[starts] == QUOTE
+    quoted = np.frombuffer(data, np.uint8)[starts] == QUOTE if has_quotes else 0
     starts, lengths = starts + quoted, ends - starts - 2 * quoted
     width = int(lengths.max(initial=1))
     if width <= 64:
-        windows = sliding_window_view(buffer, width)
-        block = windows[np.minimum(starts, len(windows) - 1)]
-        for row in np.flatnonzero(starts >= len(windows)):  # too near the end of the file
-            block[row] = np.roll(block[row], len(windows) - 1 - starts[row])
-        block *= np.arange(width, dtype=np.uint8) < lengths.astype(np.uint8)[:, None]
-        if not (quoted.any() and (block == QUOTE).any()):
-            return np.ravel(block.view(f"S{width}"))
+        # Take `width` bytes from each start, and blank those that lie past the field's end.
+        windows: Cells = np.ndarray(len(data) - width + 1, f"S{width}", data, strides=(1,))
+        cells: Cells = windows[np.minimum(starts, len(windows) - 1)]
+        for row in np.flatnonzero(starts >= len(windows)):
+            cells[row] = data[starts[row] :]
+        block = letters(cells)
+        block *= np.tri(width + 1, width, -1, dtype=np.uint8).take(lengths, axis=0)
+        if not (has_quotes and (block == QUOTE).any()):
+            return cells
     spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
     return as_cells([data[start:end].replace(b'""', b'"').decode() for start, end in spans])
 
@@ -296,17 +296,17 @@ def scan(data: bytes, separator: str, layout: Layout) -> Table | None:
 
     # A row of the right width that opens with a letter, digit or sign is data. Look at the rest.
     buffer = np.frombuffer(data, np.uint8)
-    opening = buffer[starts + (buffer[starts] == QUOTE)]
+    opening = buffer[starts]
+    opening[opening == QUOTE] = buffer[starts[opening == QUOTE] + 1]
     is_data = np.isin(opening, list(f"{string.ascii_letters}{string.digits}+-.".encode()))
     is_data &= (last_field - first_field + 1 == len(layout.names)) & (lines > layout.header_line)
     for row in progress(np.flatnonzero(~is_data).tolist(), f"Reading {layout.source}"):
         is_data[row] = layout.holds_data(lines[row], cells(row))
-    first, rows = first_field[is_data], np.flatnonzero(is_data)
+    first, rows, has_quotes = first_field[is_data], np.flatnonzero(is_data), QUOTE in data
 
     def fetch(index: int) -> Cells:
-        return cut(
-            data, ends[first + index - 1] + 1 if index else starts[rows], ends[first + index]
-        )
+        begins = ends[index - 1 :].take(first) + 1 if index else starts[rows]
+        return cut(data, begins, ends[index:].take(first), has_quotes)
 
     return layout.table(fetch, lines[rows], cells(rows[-1]) if len(rows) else [])
 

@@ -13,6 +13,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .cells import as_cells
 from .files import from_mapping, read_bytes
 from .searches import Search, not_random
@@ -138,7 +140,7 @@ def from_estimator(estimator: Any) -> Search:
     if not hasattr(estimator, "cv_results_"):
         raise ValueError(f"This {kind} has no cv_results_. Pass a search, and call its fit first.")
     search = recognise(from_mapping(estimator.cv_results_, f"The {kind}"))
-    search.is_ordered = True
+    search.order = np.arange(len(search.table), dtype=float)
     family = {base.__name__ for base in type(estimator).__mro__}
     if hasattr(estimator, "param_grid"):
         search.doubts += [] if GRID in search.doubts else [GRID]

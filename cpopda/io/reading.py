@@ -40,7 +40,7 @@ def open_search(source: Any, study: str | None) -> Search:
         if os.path.isfile(source) and read_bytes(source, len(SQLITE)) == SQLITE:
             return from_database(source, study)
     search = recognise(read_table(source, sheet=study))
-    names = [] if search.groups is None else list(dict.fromkeys(search.groups))
+    names = [] if search.groups is None else list(dict.fromkeys(search.groups.tolist()))
     if len(names) > 1 and study is not None:
         chosen = choose(study, names, search.table.source, "sweep, parent run or experiment")
         search.table = search.table.take(np.flatnonzero(search.groups == chosen))
@@ -193,7 +193,7 @@ def check_independence(search: Search, trials: Trials, values: Floats, states: I
     if drift := drift_warning(scores, trials.minimize, pruned=trials.n_pruned > 0):
         steps = np.diff(scores[np.isfinite(scores)])
         is_sorted = (steps > 0).any() != (steps < 0).any()
-        if is_sorted and not search.is_ordered:
+        if is_sorted and search.order is None:
             notes.append("The rows are sorted by score, so drift with trial order is untested.")
         else:
             doubts.append(drift)

@@ -32,7 +32,7 @@ class Search:
     state: str | None = None  # the column that says how each trial ended
     seconds: Callable[[Table], Floats] | None = None  # each trial's duration
     groups: Cells | None = None  # each trial's sweep or parent, where there can be several
-    is_ordered: bool = False  # whether the order is on record, and not merely that of the rows
+    order: Floats | None = None  # each trial's number or start, if the rows were sorted by one
     prunes_by_rank: bool = True  # False if the pruner is known to ignore other trials
     notes: list[str] = field(default_factory=list)  # facts for the summary
     doubts: list[str] = field(default_factory=list)  # reasons to doubt independence: warnings
@@ -73,14 +73,16 @@ def read_states(table: Table, name: str | None) -> Ints:
 # %% ../../nbs/io/05_searches.ipynb #d9edb7fc
 def oldest_first(
     table: Table, name: str | None, converter: Callable[[Cells], Floats], *, reverse: bool = False
-) -> tuple[Table, bool]:
-    """Sort by a column, and say if that worked. `reverse` is for rows that come newest first."""
-    table = table.take(np.arange(len(table))[::-1]) if reverse else table
+) -> tuple[Table, Floats | None]:
+    """Sort by a column, and return its values if that worked. `reverse` is for newest first."""
+    rows = slice(None, None, -1 if reverse else 1)
     with suppress(CellError):
         if name is not None and not np.isnan(when := converter(table.raw(name))).all():
-            in_order = bool((np.diff(when) >= 0).all())
-            return (table if in_order else table.take(np.argsort(when, kind="stable"))), True
-    return table, False
+            if (when[rows][1:] >= when[rows][:-1]).all():
+                return table.take(rows), when[rows]
+            order = np.arange(len(table))[rows][np.argsort(when[rows], kind="stable")]
+            return table.take(order), when[order]
+    return table.take(rows), None
 
 
 def seconds_in(name: str | None) -> Callable[[Table], Floats] | None:
@@ -90,7 +92,7 @@ def seconds_in(name: str | None) -> Callable[[Table], Floats] | None:
 
 def amounts(table: Table, name: str) -> Floats:
     """Read a column of numbers or, if it starts with something else, of durations in seconds."""
-    is_plain = table.take(np.arange(min(3, len(table)))).is_numeric(name) or table.is_numeric(name)
+    is_plain = table.take(slice(3)).is_numeric(name) or table.is_numeric(name)
     return table.numbers(name) if is_plain else table.convert(name, to_seconds)
 
 
@@ -131,10 +133,9 @@ def plain_table(table: Table) -> Search:
         what = f"a training log, in which {trial!r} repeats"
         raise refuse_steps(table, what, "Keep one row for each trial")
     counter = trial or table.find("iteration")
-    ordered, is_ordered = oldest_first(table, counter, to_numbers)
-    if is_ordered and counter and not (np.diff(ordered.numbers(counter)) > 0).all():
-        ordered, is_ordered = table, False  # it repeats, so it does not count the trials
-    search = Search(ordered, is_ordered=is_ordered)
+    ordered, order = oldest_first(table, counter, to_numbers)
+    counts_trials = order is not None and (order[1:] > order[:-1]).all()
+    search = Search(ordered, order=order) if counts_trials else Search(table)
     search.metrics = [name for name in table.names if name != counter]
     search.objective = table.names[0] if len(table.names) == 1 else None
     for state in filter(None, map(table.find, ["status", "state"])):

@@ -144,7 +144,7 @@ class Table:
         except CellError:
             return False
 
-    def take(self, rows: Ints) -> "Table":
+    def take(self, rows: Ints | slice) -> "Table":
         """Return these rows, in this order."""
         return replace(self, fetch=lambda index: self.fetch(index)[rows], places=self.places[rows])
 

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SAMPLER_MARKS', 'GRID', 'RAY_COLUMNS', 'RECOGNISERS', 'sampler_doubts', 'optuna', 'is_grid', 'scikit_learn',
-           'is_unmarked_parent', 'unmarked_parents', 'mlflow', 'ray_tune', 'read_dictionary', 'with_summary', 'wandb',
-           'recognise']
+           'is_unmarked_parent', 'unmarked_parents', 'marked_parents', 'mlflow', 'ray_tune', 'read_dictionary',
+           'with_summary', 'wandb', 'recognise']
 
 # %% ../../nbs/io/06_trackers.ipynb #6d436f58
 import ast
@@ -20,7 +20,7 @@ import numpy as np
 
 from ..base.checks import Bools
 from ..base.results import counted
-from .cells import as_cells, tidy, to_numbers, to_times
+from .cells import Cells, as_cells, tidy, to_numbers, to_times
 from cpopda.io.searches import (
     Search,
     absent_note,
@@ -64,7 +64,7 @@ def optuna(table: Table) -> Search | None:
     is_marked = number or table.starting("params") or table.has("datetime_start")
     if not (objectives and is_marked and (table.has("state") or table.has("datetime_start"))):
         return None
-    table, is_ordered = oldest_first(table, number, to_numbers)
+    table, order = oldest_first(table, number, to_numbers)
     search = Search(
         table,
         metrics=[*objectives, *table.starting("user_attrs")],
@@ -72,8 +72,8 @@ def optuna(table: Table) -> Search | None:
         prefixes=["value_", "values_", "user_attrs_"],
         state=table.find("state"),
         seconds=seconds_between(table.find("datetime_start"), table.find("datetime_complete")),
-        is_ordered=is_ordered,
-        notes=absent_note(table.numbers(number)) if number and is_ordered else [],
+        order=order,
+        notes=[] if order is None else absent_note(order),
         doubts=sampler_doubts(table.starting("system_attrs")),
     )
     if (duration := table.find("duration")) and not table.is_numeric(duration):
@@ -87,7 +87,7 @@ def is_grid(table: Table) -> bool:
     """Say whether the settings of a scikit-learn search form a full grid."""
     varied, combinations = {}, 1
     for name in table.starting("param"):
-        values = list(map(str, table.raw(name).tolist()))
+        values = table.texts(name).tolist()
         if (count := len(set(values))) > 1:
             varied[name], combinations = values, combinations * count
         if combinations > len(table):
@@ -110,7 +110,7 @@ def scikit_learn(table: Table) -> Search | None:
     if not (tests and table.starting("rank_test", "std_test", "split0_test", "mean_fit", "param")):
         return None
     index = next((name for name in table.names[:1] if key(name) in ("", "unnamed0")), None)
-    table, is_ordered = oldest_first(table, index, to_numbers)
+    table, order = oldest_first(table, index, to_numbers)
     scores = [name for name in table.names if re.match(r"(mean|split\d+)(test|train)", key(name))]
     search = Search(
         table,
@@ -118,7 +118,7 @@ def scikit_learn(table: Table) -> Search | None:
         objective=tests[0] if len(tests) == 1 else None,
         minimize=dict.fromkeys(scores, False),
         prefixes=["mean_test_"],
-        is_ordered=is_ordered,
+        order=order,
     )
     folds = {match[0] for name in scores if (match := re.match(r"split\d+", key(name)))}
     if folds and table.has("mean_fit_time"):
@@ -151,12 +151,20 @@ def is_unmarked_parent(search: Search, row: int, period: float) -> bool:
 
 def unmarked_parents(search: Search) -> Bools:
     """Mark the parent among the runs that started first, if there is one."""
-    is_parent = np.zeros(len(search.table), dtype=bool)
-    if search.is_ordered and len(search.table) > 2:
+    starts, is_parent = search.order, np.zeros(len(search.table), dtype=bool)
+    if starts is not None and len(starts) > 2:
         with suppress(ValueError):
-            starts = search.table.convert("start_time", to_times)
             for row in np.flatnonzero(starts == starts[0])[:20].tolist():
                 is_parent[row] = is_unmarked_parent(search, row, np.nanmax(starts) - starts[0])
+    return is_parent
+
+
+def marked_parents(table: Table, parent_ids: Cells) -> Bools:
+    """Mark the runs that others name as their parent. Most parents have none of their own."""
+    parents, is_parent = set(parent_ids.tolist()) - {""}, np.zeros(len(table), dtype=bool)
+    for rows in (np.flatnonzero(parent_ids == ""), np.arange(len(table))):
+        if is_parent.sum() < len(parents):
+            is_parent[rows] = [run in parents for run in table.take(rows).texts("run_id")]
     return is_parent
 
 
@@ -166,7 +174,7 @@ def mlflow(table: Table) -> Search | None:
     if not (table.has("run_id") and (metrics or table.has("status", "start_time"))):
         return None
     start = table.find("start_time")
-    table, is_ordered = oldest_first(table, start, to_times, reverse=True)
+    table, order = oldest_first(table, start, to_times, reverse=True)
     search = Search(
         table,
         metrics=metrics,
@@ -174,13 +182,12 @@ def mlflow(table: Table) -> Search | None:
         state=table.find("status"),
         seconds=seconds_between(start, table.find("end_time"))
         or seconds_in(table.find("Duration")),
-        is_ordered=is_ordered,
+        order=order,
     )
     if tag := table.find("tags.mlflow.parentRunId", "mlflow.parentRunId", "parent_run_id"):
         groups = table.texts(tag)
-        parents = set(groups) - {""}
-        is_parent = np.fromiter(map(parents.__contains__, table.texts("run_id")), bool, len(table))
-        if parents and table.has("tags.mlflow.autologging"):
+        is_parent = marked_parents(table, groups)
+        if any(groups) and table.has("tags.mlflow.autologging"):
             search.doubts.append(
                 "MLflow's autologging keeps only the best few candidates of a search, unless "
                 "max_tuning_runs=None. The best few are not a random sample."
@@ -213,9 +220,10 @@ def ray_tune(table: Table) -> Search | None:
         remedy = "Export tuner.fit().get_dataframe() instead"
         raise refuse_steps(table, "a Ray Tune progress log, in which 'trial_id' repeats", remedy)
     numbers = re.findall(r"_(\d{5,})$", "\n".join(ids), re.MULTILINE)
-    if is_ordered := len(numbers) == len(ids):
-        order = np.array(numbers, dtype=float)
-        table = table.take(np.argsort(order, kind="stable"))
+    order = None
+    if len(numbers) == len(ids):
+        table, order = oldest_first(table, "trial_id", lambda _: np.array(numbers, dtype=float))
+    if order is not None:
         notes += absent_note(order)
     if (steps := table.find("training_iteration")) and len(set(table.texts(steps))) > 1:
         notes.append(
@@ -228,7 +236,7 @@ def ray_tune(table: Table) -> Search | None:
         metrics=[name for name in others if not slug(name).startswith("config_")],
         state=table.find("status"),
         seconds=seconds_in(table.find("time_total_s")),
-        is_ordered=is_ordered,
+        order=order,
         notes=notes,
     )
 
@@ -271,14 +279,14 @@ def wandb(table: Table) -> Search | None:
     if not (table.has("Name") and (signs >= 2 or summary or {"Name", "State"} <= set(names))):
         return None
     created = table.find("Created", "created_at", "summary._timestamp")
-    table, is_ordered = oldest_first(table, created, to_times, reverse=True)
+    table, order = oldest_first(table, created, to_times, reverse=True)
     search = Search(
         table,
         metrics=summary or [name for name in names if name not in ("Runtime", created)],
         state=table.find("State"),
         seconds=seconds_in(table.find("Runtime", "summary._runtime")),
         groups=table.texts(sweep) if (sweep := table.find("Sweep")) else None,
-        is_ordered=is_ordered,
+        order=order,
     )
     if search.state is None:
         search.notes.append("The table has no 'State' column, so crashed runs look finished.")

@@ -16,7 +16,7 @@ from ..base.results import percent
 # %% ../../nbs/tuning/09_drift.ipynb #22d8e3d6
 LEVEL = 0.01
 SHUFFLES = 1999
-MOST_BLOCKS = 200
+MOST_BLOCKS = 100
 
 
 def drift_test(scores: Floats) -> tuple[float, bool]:

@@ -26,9 +26,10 @@ refresh: export  ## Rerun notebooks and save their outputs (all, or NBS=nbs/x.ip
 	$(BIN)/python tools/refresh.py $(NBS)
 
 docs: quarto $(VENV)/.with-all,test,peers  ## Build the site in _docs/
+	$(BIN)/python tools/reference.py
 	$(BIN)/nbdev-docs
 
-readme: quarto $(VENV)/.with-all,test,peers  ## Write README.md from nbs/index.ipynb
+readme: $(VENV)/pyvenv.cfg  ## Write README.md from nbs/index.ipynb
 	$(BIN)/python tools/readme.py
 
 check-site: docs $(VENV)/.with-browser  ## Open every page of the site in Chromium

@@ -1,11 +1,13 @@
 """Every notebook runs, and `cpopda/` is their export."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 
+import nbdev.test
 import pytest
 from helpers import ROOT, study_file
 
@@ -17,7 +19,6 @@ STUDY_DATA = {
     "load_deberta": ["deberta-base_tuning.results.jsonl", "deberta-v3-base_tuning.results.jsonl"],
     "load_housing": ["housing.csv"],
 }
-RUN = "import sys; from nbdev.test import test_nb; sys.exit(not test_nb(sys.argv[1])[0])"
 each_notebook = pytest.mark.parametrize(
     "path", NOTEBOOKS, ids=lambda path: path.relative_to(ROOT / "nbs").as_posix()
 )
@@ -28,18 +29,33 @@ def code_cells(path):
     return [cell for cell in cells if cell["cell_type"] == "code"]
 
 
+def fresh_processes():
+    """Give each notebook its own process, without paying for the large imports each time."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    large = ["nbdev.test", "matplotlib.pyplot", "scipy.stats", "pandas", "pytest", "hypothesis"]
+    context.set_forkserver_preload(large)
+    return context
+
+
+def run_notebook(path, log):
+    sys.__stderr__ = log.open("w", buffering=1, encoding="utf-8")  # where nbdev reports a failure
+    if folder := os.environ.get("CPOPDA_DATA"):  # a notebook runs in its own folder
+        os.environ["CPOPDA_DATA"] = os.path.abspath(folder)
+    sys.exit(not nbdev.test.test_nb(path)[0])
+
+
 @each_notebook
-def test_notebook_runs(path):
+def test_notebook_runs(path, tmp_path):
     if "studies" in path.parts:
         code = "".join(line for cell in code_cells(path) for line in cell["source"])
         for name in (name for key, names in STUDY_DATA.items() if key in code for name in names):
             study_file(name)
-    environment = {key: value for key, value in os.environ.items() if key != "MPLBACKEND"}
-    if folder := environment.get("CPOPDA_DATA"):  # a notebook runs in its own folder
-        environment["CPOPDA_DATA"] = os.path.abspath(folder)
-    command = [sys.executable, "-c", RUN, str(path)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    process = fresh_processes().Process(target=run_notebook, args=(path, tmp_path / "log"))
+    process.start()
+    process.join()
+    assert process.exitcode == 0, (tmp_path / "log").read_text(encoding="utf-8")
 
 
 @each_notebook

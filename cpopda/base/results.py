@@ -34,8 +34,8 @@ class Summary:
         if table:
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
             lines += ["", *("  " + "  ".join(map(str.rjust, row, widths)) for row in table)]
-        if self.notes:
-            lines += ["", *(textwrap.fill(note, 88, break_on_hyphens=False) for note in self.notes)]
+        for note in self.notes:
+            lines += ["", textwrap.fill(note, 88, break_on_hyphens=False, break_long_words=False)]
         return "\n".join(lines)
 
     def html(self) -> str:

@@ -191,10 +191,11 @@ class Comparison(Result):
         leads = np.array(
             [self._grades(a, b, budgets) - self._grades(b, a, budgets) for a, b in pairs]
         )
-        if len(budgets) > 12:  # round budgets, and those where a grade changes
-            changes = np.append(True, np.diff(leads).any(axis=0))
-            keep = np.isin(budgets, round_budgets(budgets[-1])) | changes
-            keep[[len(budgets) // 2, -1]] = True
+        if len(budgets) > 12:  # a few budgets, and those where a grade changes
+            keep = np.append(True, np.diff(leads).any(axis=0))
+            marks = np.intersect1d(budgets, round_budgets(budgets[-1]))
+            keep |= np.isin(budgets, marks if len(marks) > 4 else budgets[:: len(budgets) // 6])
+            keep[-1] = True
             budgets, leads = budgets[keep], leads[:, keep]
         columns = [[f"{budget:,.10g}" for budget in budgets]]
         for sides in distinct(np.array([self._sides(name, budgets) for name in self.names])):

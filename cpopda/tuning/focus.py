@@ -15,7 +15,7 @@ import numpy as np
 
 from ..bands.crossing import stay_probability
 from ..bands.limits import Limits, largest_miss, limits_at, solve_limits
-from ..base.checks import Floats, check_count
+from ..base.checks import check_count
 from ..base.messages import progress
 
 # %% ../../nbs/tuning/05_focus.ipynb #f62407d0

@@ -9,13 +9,12 @@ __all__ = ['upward_quantile', 'upward_limits', 'reach_of', 'reach', 'trials_need
 import math
 from typing import Any
 
-from .arguments import check_statistic, quantile_of
-from .focus import can_buy, check_focus, focused_limits
-
 from ..bands.crossing import MAX_SCORES
 from ..bands.limits import Limits, check_design, solve_limits
 from ..base.checks import check_count, check_flag, check_number, check_positive
 from ..base.messages import progress
+from .arguments import check_statistic, quantile_of
+from .focus import can_buy, check_focus, focused_limits
 
 # %% ../../nbs/tuning/06_planning.ipynb #8db47de2
 def upward_quantile(statistic: Any, minimize: Any) -> float:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from .evidence import GRADES
 from numpy.typing import NDArray
 
 from ..base.checks import Bools, Floats
+from .evidence import GRADES
 
 # %% ../../nbs/tuning/09_verdicts.ipynb #8e5d9378
 def listing(words: Sequence[str]) -> str:

@@ -1,0 +1,63 @@
+# nbs/_quarto.yml links here, so paths are relative to nbs/.
+project:
+  type: website
+
+format:
+  html:
+    theme: [cosmo, theme.scss]
+    toc: true
+    toc-depth: 3
+    html-math-method: mathml  # needs no script, so maths renders offline
+    code-overflow: scroll
+    format-links: false
+    grid:
+      sidebar-width: 280px
+      body-width: 900px
+      margin-width: 220px
+
+website:
+  search: true
+  page-navigation: true
+  bread-crumbs: false
+  navbar:
+    background: primary
+  sidebar:
+    style: floating
+    collapse-level: 1
+    contents:
+      - text: Start here
+        href: index.ipynb
+      - section: Lessons
+        contents: lessons/*
+      - section: How-to
+        contents: how_to/*
+      - section: Case studies
+        contents: studies/*
+      - guarantees.qmd
+      - benchmarks.qmd
+      - section: API reference
+        contents: reference/*
+      - section: Derivations
+        contents:
+          - section: Bands
+            contents: bands/*
+          - section: Tuning
+            contents: tuning/*
+          - section: Conformal prediction
+            contents: conformal/*
+          - section: Selection
+            contents: selection/*
+      - section: Internals
+        contents:
+          - section: Shared parts
+            contents: base/*
+          - section: Reading files
+            contents: io/*
+          - section: Plots
+            contents: plots/*
+          - section: Command line
+            contents: cli/*
+          - section: The opda layer
+            contents: compat/*
+
+metadata-files: [nbdev.yml]

@@ -1,0 +1,49 @@
+"""Rerun the benchmarks and rewrite their tables in nbs/benchmarks.qmd.
+
+``python benchmarks/run.py [TOPIC ...]`` runs every topic, or those named, such as ``bands``.
+"""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "nbs" / "benchmarks.qmd"
+PACKAGES = ["numpy", "scipy", "pandas", "scikit-learn", "opda", "mapie"]
+
+
+def machine() -> str:
+    """Describe the hardware and the software."""
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    packages = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    return (
+        f"Measured on {model[1] if model else platform.machine()} ({os.cpu_count()} cores, one "
+        f"used), with Python {platform.python_version()}, {packages}."
+    )
+
+
+def replace(name: str, text: str) -> None:
+    """Put `text` between the page's two markers for `name`."""
+    before, _, after = re.split(rf"<!-- /?{name} -->", PAGE.read_text(encoding="utf-8"))
+    PAGE.write_text(f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}", "utf-8")
+
+
+def main(topics: list[str]) -> int:
+    """Run each topic in a process of its own. Fail if any target is missed."""
+    missed = False
+    for topic in topics or sorted(path.stem[6:] for path in HERE.glob("bench_*.py")):
+        table = subprocess.check_output([sys.executable, HERE / f"bench_{topic}.py"], text=True)
+        print(f"{topic}\n{table}", flush=True)
+        replace(topic, table.strip())
+        missed |= "**missed**" in table
+    replace("machine", machine())
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,119 @@
+"""Open every page of the built site in Chromium: ``python tools/check_site.py _docs``.
+
+It fails on a dead link or anchor, a missing image or alt text, raw TeX, a console error, a
+request that leaves the site, a page wider than a phone, or a search that finds nothing.
+"""
+
+import functools
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from playwright.sync_api import Page, sync_playwright
+
+PHONE = {"width": 390, "height": 800}
+INSPECT = """() => {
+    const main = document.querySelector("main").cloneNode(true);
+    main.querySelectorAll("pre, code, math, script, style, .cpopda").forEach(x => x.remove());
+    const all = selector => [...document.querySelectorAll(selector)];
+    return {
+        links: all("a[href]").map(a => a.href),
+        ids: all("[id]").map(x => x.id),
+        missing: all("img").filter(x => !x.naturalWidth).map(x => x.getAttribute("src")),
+        unnamed: all("main img").filter(x => !x.alt.trim()).map(x => x.getAttribute("src")),
+        tex: main.textContent.match(/.{0,9}(\\$[^$\\n]+\\$|\\$\\$|\\\\[a-zA-Z]{2,}).{0,20}/g) || [],
+        leaks: main.textContent.match(/.{0,20}(>>> |:::|^-{4,}$).{0,20}/gm) || [],
+        directives: document.querySelector("main").textContent.match(/^#\\| .*/gm) || [],
+        width: document.documentElement.scrollWidth,
+    };
+}"""
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def do_GET(self) -> None:
+        if self.path == "/favicon.ico":  # the browser's own request, which no page makes
+            self.send_response(204)
+            self.end_headers()
+        else:
+            super().do_GET()
+
+    def log_message(self, *arguments: object) -> None:
+        pass
+
+
+def page_faults(found: dict) -> Iterator[str]:
+    """Describe what is wrong within one page."""
+    yield from (f"missing image {source}" for source in found["missing"])
+    yield from (f"no alt text for {source}" for source in found["unnamed"])
+    yield from (f"raw TeX: {text!r}" for text in found["tex"])
+    yield from (f"raw markup: {text!r}" for text in found["leaks"] + found["directives"])
+    if found["width"] > PHONE["width"]:
+        yield f"{found['width']} pixels wide on a phone"
+
+
+def link_faults(site: Path, origin: str, pages: dict[str, dict]) -> Iterator[str]:
+    """Describe each link into the site that leads nowhere."""
+    for name, found in pages.items():
+        for link in sorted({link for link in found["links"] if link.startswith(origin)}):
+            parts = urlsplit(link)
+            target, anchor = (
+                unquote(parts.path).lstrip("/") or "index.html",
+                unquote(parts.fragment),
+            )
+            if not (site / target).is_file():
+                yield f"{name}: dead link to {target}"
+            elif anchor and target in pages and anchor not in pages[target]["ids"]:
+                yield f"{name}: dead anchor {target}#{anchor}"
+
+
+def search_faults(page: Page, origin: str) -> Iterator[str]:
+    """Search as a reader would."""
+    page.goto(f"{origin}/index.html")
+    page.click("#quarto-search button")
+    page.fill(".aa-Input", "labels_needed")
+    page.wait_for_selector(".search-result-link")
+    if not page.locator(".search-result-link[href*='reference']").count():
+        yield "search: labels_needed does not lead to the reference"
+
+
+def main(site: Path) -> int:
+    """Check the site, print each fault, and return the exit status."""
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chrome")
+    if not chromium:
+        sys.exit("This needs Chromium on PATH, or its path in CHROMIUM.")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(QuietHandler, directory=site))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    origin, faults, pages = f"http://127.0.0.1:{server.server_port}", [], {}
+    names = sorted(path.relative_to(site).as_posix() for path in site.rglob("*.html"))
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page(
+            viewport=PHONE
+        )
+
+        def fault(text: object) -> None:
+            faults.append(f"{page.url.removeprefix(origin + '/')}: {text}")
+
+        def refuse(route) -> None:
+            fault(f"needs the network for {route.request.url}")
+            route.abort()
+
+        page.route(lambda url: not url.startswith(origin), refuse)
+        page.on("console", lambda message: message.type == "error" and fault(message.text))
+        page.on("pageerror", fault)
+        for name in names:
+            page.goto(f"{origin}/{name}")
+            pages[name] = page.evaluate(INSPECT)
+            faults += [f"{name}: {text}" for text in page_faults(pages[name])]
+        faults += [*link_faults(site, origin, pages), *search_faults(page, origin)]
+    print(*faults, f"Opened {len(pages)} pages, and found {len(faults)} faults.", sep="\n")
+    return bool(faults) or not pages
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MARKS', 'Row', 'SAMPLE', 'SUMMARY_WORDS', 'SEPARATORS', 'QUOTE', 'NEWLINE', 'CHUNK', 'as_utf8', 'span', 'is_number',
-           'is_header', 'find_header', 'is_filler', 'Layout', 'find_layout', 'from_rows', 'find_separator',
-           'long_fields', 'split_rows', 'find_fields', 'cut', 'scan', 'from_text']
+           'has_number_at', 'is_header', 'find_header', 'is_filler', 'Layout', 'check_no_units', 'find_layout',
+           'from_rows', 'find_separator', 'long_fields', 'split_rows', 'find_fields', 'cut', 'scan', 'from_text']
 
 # %% ../../nbs/io/03_delimited.ipynb #adbaad1c
 import codecs
@@ -76,15 +76,18 @@ def is_number(cell: Any) -> bool:
     return bool(readings(tidy(cell)))
 
 
+def has_number_at(index: int, rows: Sequence[Row]) -> bool:
+    """Say whether any of these rows has a number in one column."""
+    return any(index < len(cells) and is_number(cells[index]) for _, cells in rows)
+
+
 def is_header(cells: Sequence[Any], below: Sequence[Row]) -> bool:
     """Say whether a row names the columns of the rows below it, instead of being one of them."""
     texts = list(filter(None, map(tidy, cells)))
     if len(cells) > 1 and texts and texts == [str(index) for index in range(len(texts))]:
         return True  # the names that pandas gives by default
     words = [index for index, cell in enumerate(cells) if tidy(cell) and not is_number(cell)]
-    return 0 < len(words) == len(texts) or any(
-        index < len(row) and is_number(row[index]) for index in words for _, row in below
-    )
+    return 0 < len(words) == len(texts) or any(has_number_at(index, below) for index in words)
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
@@ -156,6 +159,18 @@ class Layout:
         return Table(self.source, self.names, cache(fetch), np.asarray(lines), self.unit, self.mark)
 
 
+def check_no_units(rows: Sequence[Row], place: str) -> None:
+    """Refuse a first row that has only dashes and words, with every word above numbers."""
+    if len(rows) < 2 or len(first := rows[0][1]) < 2 or any(map(is_number, first)):
+        return
+    words = [index for index, cell in enumerate(first) if tidy(cell)]
+    if (words or "-" in first) and all(has_number_at(index, rows[1:]) for index in words):
+        raise ValueError(
+            f"{place} {rows[0][0]} has no numbers, unlike the rows below. "
+            "If it gives units, delete it. Otherwise correct it."
+        )
+
+
 def find_layout(rows: Iterable[Row], source: str, unit: str) -> Layout:
     """Find the names of the columns, and where the data begin."""
     sample = list(islice((row for row in rows if not is_filler(row[1])), SAMPLE))
@@ -165,7 +180,9 @@ def find_layout(rows: Iterable[Row], source: str, unit: str) -> Layout:
     below = [cell for _, cells in sample[(header or 0) + 1 :][:20] for cell in cells]
     if header is not None:
         line, cells = sample[header]
-        names = [str(cell).strip(" \t\n\xa0\ufeff") for cell in cells[: span(cells)]]
+        width = max(span(row) for _, row in sample[header:] if len(row) == len(cells))
+        names = [str(cell).strip(" \t\n\xa0\ufeff") for cell in cells[:width]]
+        check_no_units(sample[header + 1 :], f"{source}, {unit}")
     elif list(sample[0][1]) == ["0"] and any("." in str(cell) for cell in below):
         raise ValueError(f"{source}, {unit} 1: 0 could be a name or a value. Name the column.")
     else:

@@ -15,6 +15,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -161,9 +162,12 @@ def from_workbook(data: bytes, source: str, sheet: str | None) -> Table:
     """Make a table from the chosen sheet of an xlsx file, or the only one with numbers."""
     sheets = sheet_rows(data, source)
 
+    if len(sheets) == 1:
+        return from_rows(enumerate(sheets.popitem()[1], 1), source, "row")
+
     def table(title: str) -> Table:
-        name = source if len(sheets) == 1 else f"{source} (sheet {title!r})"
-        return from_rows(enumerate(sheets[title], 1), name, "row")
+        name = f"{source} (sheet {title!r})"
+        return replace(from_rows(enumerate(sheets[title], 1), name, "row"), sheet=title)
 
     def has_numbers(title: str) -> bool:
         with suppress(ValueError):
@@ -172,7 +176,7 @@ def from_workbook(data: bytes, source: str, sheet: str | None) -> Table:
         return any(isinstance(cell, float) for row in sheets[title] for cell in row)
 
     titles = list(sheets)
-    if sheet is None and len(titles) > 1:
+    if sheet is None:
         titles = list(filter(has_numbers, titles)) or titles
     return table(choose(sheet, titles, source, "sheet"))
 

@@ -41,9 +41,12 @@ def open_search(source: Any, study: str | None) -> Search:
             return from_database(source, study)
     search = recognise(read_table(source, sheet=study))
     names = [] if search.groups is None else list(dict.fromkeys(search.groups.tolist()))
-    if len(names) > 1 and study is not None:
+    study = None if search.table.sheet else study  # it has done its work
+    if study is not None and any(names):
         chosen = choose(study, names, search.table.source, "sweep, parent run or experiment")
         search.table = search.table.take(np.flatnonzero(search.groups == chosen))
+    elif study is not None:
+        search.notes.append(f"The source names no studies, so all is read and not just {study!r}.")
     elif len(names) > 1:
         search.doubts.append(
             f"These trials come from {len(names)} sweeps, parent runs or experiments, and are "
@@ -67,16 +70,15 @@ def candidates(search: Search) -> list[str]:
 
 def find_column(search: Search, wanted: str) -> str:
     """Return the column that the user means, with or without its prefix."""
-    table = search.table
-    if not matches(wanted, table.names):
-        found = [
-            name for prefix in search.prefixes for name in matches(prefix + wanted, table.names)
-        ]
-        found = found or [name for name in table.names if matches(wanted, name.split(".", 1)[1:])]
-        if len(set(found)) == 1:
-            return table.column(found[0])
-        return table.column(wanted, found or candidates(search))
-    return table.column(wanted)
+    names = search.table.names
+    found = (
+        matches(wanted, names)
+        or [name for prefix in search.prefixes for name in matches(prefix + wanted, names)]
+        or [name for name in names if matches(wanted, name.split(".", 1)[1:])]
+    )
+    if len(found) == 1:
+        return found[0]
+    return search.table.column(wanted, found or candidates(search))
 
 
 def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tuple[str, bool]:

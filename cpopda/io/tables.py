@@ -64,6 +64,7 @@ class Table:
     places: NDArray[Any]  # each row's line number, or the like
     unit: str = "line"
     mark: str | None = None  # the decimal mark, if the table shows one
+    sheet: str | None = None  # the worksheet, if there were several
 
     def __len__(self) -> int:
         return len(self.places)

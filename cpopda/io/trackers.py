@@ -24,6 +24,7 @@ from .cells import Cells, as_cells, tidy, to_numbers, to_times
 from cpopda.io.searches import (
     Search,
     absent_note,
+    find_states,
     not_random,
     oldest_first,
     plain_table,
@@ -59,6 +60,11 @@ def sampler_doubts(attributes: Iterable[str]) -> list[str]:
 
 def optuna(table: Table) -> Search | None:
     """Recognise ``study.trials_dataframe()``."""
+    if table.has("op_code", "worker_id"):
+        raise ValueError(
+            f"{table.source} is an Optuna journal. Open it with optuna.load_study, and export "
+            "study.trials_dataframe()."
+        )
     value, number = table.find("value"), table.find("number")
     objectives = [value] if value else table.starting("value", "values")
     is_marked = number or table.starting("params") or table.has("datetime_start")
@@ -162,6 +168,8 @@ def unmarked_parents(search: Search) -> Bools:
 def marked_parents(table: Table, parent_ids: Cells) -> Bools:
     """Mark the runs that others name as their parent. Most parents have none of their own."""
     parents, is_parent = set(parent_ids.tolist()) - {""}, np.zeros(len(table), dtype=bool)
+    if parents and not table.has("run_id"):
+        return np.asarray(parent_ids == "")
     for rows in (np.flatnonzero(parent_ids == ""), np.arange(len(table))):
         if is_parent.sum() < len(parents):
             is_parent[rows] = [run in parents for run in table.take(rows).texts("run_id")]
@@ -171,7 +179,8 @@ def marked_parents(table: Table, parent_ids: Cells) -> Bools:
 def mlflow(table: Table) -> Search | None:
     """Recognise ``mlflow.search_runs()``, and the download from MLflow's web page."""
     metrics = table.starting("metrics")
-    if not (table.has("run_id") and (metrics or table.has("status", "start_time"))):
+    is_marked = table.find("start_time", "experiment_id") or table.starting("tags.mlflow")
+    if not ((metrics and is_marked) or table.has("run_id", "status", "start_time")):
         return None
     start = table.find("start_time")
     table, order = oldest_first(table, start, to_times, reverse=True)
@@ -234,7 +243,7 @@ def ray_tune(table: Table) -> Search | None:
     return Search(
         table,
         metrics=[name for name in others if not slug(name).startswith("config_")],
-        state=table.find("status"),
+        state=find_states(table),
         seconds=seconds_in(table.find("time_total_s")),
         order=order,
         notes=notes,
@@ -274,9 +283,9 @@ def wandb(table: Table) -> Search | None:
         raise refuse_steps(table, "the history of one W&B run", remedy)
     if table.has("name", "summary", "config") and not table.starting("summary"):
         table = with_summary(table)
-    signs = sum(map(table.has, ["State", "Created", "Runtime", "Sweep"]))
+    is_marked = table.find("Created", "Sweep") and table.find("State", "Runtime")
     summary = table.starting("summary")
-    if not (table.has("Name") and (signs >= 2 or summary or {"Name", "State"} <= set(names))):
+    if not (table.has("Name") and (is_marked or summary or {"Name", "State"} <= set(names))):
         return None
     created = table.find("Created", "created_at", "summary._timestamp")
     table, order = oldest_first(table, created, to_times, reverse=True)

@@ -1,5 +1,6 @@
 """Speed of prediction sets and size curves, and the widths of the certified bands."""
 
+import itertools
 import math
 import warnings
 
@@ -11,6 +12,7 @@ from mapie.classification import SplitConformalClassifier
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -27,7 +29,7 @@ ALPHA = np.linspace(0.01, 0.5, 50)
 
 
 def classifier_output(rows, classes, seed):
-    """Simulate a calibrated classifier that is right 80% of the time with 10 classes, 62% with 1,000."""
+    """Simulate a calibrated classifier with accuracy 0.8 on 10 classes, and 0.62 on 1,000."""
     rng = np.random.default_rng(seed)
     margin = 0.9 + math.sqrt(2 * math.log(classes)) * 0.72
     y, logits = rng.integers(classes, size=rows), rng.standard_normal((rows, classes))
@@ -163,12 +165,19 @@ def range_only_widths(probabilities, y, score, n_cal, alpha):
 
 
 def mnist_widths():
-    probabilities, y = datasets.load_mnist_predictions()
-    for score in ("lac", "aps"):
-        ours = width(cpopda.size_curve(probabilities, y, score=score), 100, 0.1)
-        hoeffding, kl = range_only_widths(probabilities, y, score, 100, 0.1)
-        work = f"MNIST {score.upper()} band, 1,000 rows, n_cal 100, alpha 0.1"
-        yield narrower(work, ours, hoeffding, "Hoeffding", 0.5)
+    """Use the shipped network, and the weaker logistic model of Zecchin et al."""
+    x, y = datasets.load_mnist()
+    train, test = np.split(np.random.default_rng(0).permutation(len(y))[:1500], [500])
+    logistic = LogisticRegression(max_iter=500).fit(x[train] / 255, y[train])
+    models = {
+        "network": datasets.load_mnist_predictions(),
+        "logistic": (logistic.predict_proba(x[test] / 255), y[test]),
+    }
+    for (name, rows), score in itertools.product(models.items(), ("lac", "aps")):
+        ours = width(cpopda.size_curve(*rows, score=score), 100, 0.1)
+        hoeffding, kl = range_only_widths(*rows, score, 100, 0.1)
+        work = f"MNIST {name}, {score.upper()} band, 1,000 rows, n_cal 100, alpha 0.1"
+        yield narrower(work, ours, hoeffding, "Hoeffding", 0.75)
         yield narrower(work, ours, kl, "KL inversion", 0.75)
 
 

@@ -95,6 +95,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'cpopda.compat.arguments': { 'cpopda.compat.arguments.insist': ('compat/arguments.html#insist', 'cpopda/compat/arguments.py'),
                                          'cpopda.compat.arguments.probabilities': ( 'compat/arguments.html#probabilities',
                                                                                     'cpopda/compat/arguments.py'),
+                                         'cpopda.compat.arguments.probability': ( 'compat/arguments.html#probability',
+                                                                                  'cpopda/compat/arguments.py'),
                                          'cpopda.compat.arguments.scalar': ('compat/arguments.html#scalar', 'cpopda/compat/arguments.py'),
                                          'cpopda.compat.arguments.whole_numbers': ( 'compat/arguments.html#whole_numbers',
                                                                                     'cpopda/compat/arguments.py')},

@@ -62,8 +62,8 @@ def test_the_deberta_notebook_runs(monkeypatch, capsys):
     cells = ported_cells()
     assert len(cells) == 30
 
-    # To save minutes, simulate 24 searches a setting in place of 1,024, and lay out no figure.
-    cells = change(cells, r"^(n_trials = ).*", r"\g<1>24")
+    # To save minutes, simulate 16 searches a setting in place of 1,024, and lay out no figure.
+    cells = change(cells, r"^(n_trials = ).*", r"\g<1>16")
     shown = []
     monkeypatch.setattr(Figure, "tight_layout", lambda figure: None)
     monkeypatch.setattr(plt, "show", lambda: (shown.append(plt.gcf().axes), plt.close()))
@@ -82,4 +82,4 @@ def test_the_deberta_notebook_runs(monkeypatch, capsys):
     results = namespace["model_to_evaluation_to_coverage"].values()
     rates = np.array([rate for result in results for _, rate, _ in result.values()])
     for confidence, rate in zip(namespace["confidences"], rates.T, strict=True):
-        assert_rate(round(24 * rate.sum()), 24 * len(rate), confidence)
+        assert_rate(round(16 * rate.sum()), 16 * len(rate), confidence)

@@ -22,14 +22,13 @@ from cpopda.base.checks import (
     as_array,
     as_floats,
     check_choice,
-    check_count,
     check_flag,
     check_number,
     check_vector,
     check_within,
 )
 from . import random
-from .arguments import insist, probabilities, scalar, whole_numbers
+from .arguments import insist, probabilities, probability, scalar, whole_numbers
 from ..tuning.best import best_index, best_mean
 from ..tuning.estimators import expected_best
 
@@ -66,7 +65,7 @@ def _check_budgets(ns: ArrayLike) -> Floats:
 
 def _as_given(values: Any, floats: ArrayLike) -> NDArray[Any]:
     """Return a copy of checked numbers that keeps their type, so that integers stay integers."""
-    array = as_array(values, "values")
+    array = np.asarray(values) if isinstance(values, float) else as_array(values, "values")
     return np.array(array if array.dtype.kind in "fiub" else floats)
 
 # %% ../../nbs/compat/04_nonparametric.ipynb #bd3c89ce
@@ -189,7 +188,7 @@ class EmpiricalDistribution:
     def quantile_tuning_curve(self, ns: ArrayLike, q: float = 0.5, minimize: bool = False) -> Any:
         """Return the `q`-quantile of the best of `ns` trials, for any positive real budgets."""
         budgets, minimize = _check_budgets(ns), check_flag(minimize, "minimize")
-        q = float(probabilities(check_number(q, "q"), "q"))
+        q = probability(q if isinstance(q, float) else check_number(q, "q"), "q")
         if q in (0, 1):
             return np.full(budgets.shape, self.ppf(q))[()]
         return self._steps.values[best_index(self._steps.levels, budgets, q, minimize)]
@@ -277,11 +276,12 @@ class EmpiricalDistribution:
         [0.104, 0.5, 0.896]
         """
         point = cls(ys, a=a, b=b)
-        level = float(probabilities(scalar(confidence, "confidence"), "confidence"))
+        level = probability(confidence, "confidence")
         method = check_choice(method, "method", METHODS)
         if n_jobs is not None and check_number(n_jobs, "n_jobs") < 1:
             raise ValueError(f"n_jobs must be at least 1, or None, not {n_jobs!r}.")
-        n = check_count(len(point.ys), "The number of scores", most=MAX_SCORES)
+        if (n := len(point.ys)) > MAX_SCORES:
+            raise ValueError(f"ys has {n:,} scores. Pass a random {MAX_SCORES:,} of them at most.")
 
         order = point.ys.argsort(kind="stable")
         ordered = point.ys[order].astype(float)

@@ -17,7 +17,7 @@ from scipy import special
 
 from ..bands.intervals import _tail, equal_tailed, highest_density
 from ..base.checks import Floats, as_floats, check_number, check_positive
-from .arguments import insist, probabilities, scalar, whole_numbers
+from .arguments import insist, probabilities, probability, scalar, whole_numbers
 
 # %% ../../nbs/compat/03_utils.ipynb #6ecc70d1
 def _beta_arguments(a: ArrayLike, b: ArrayLike, p: ArrayLike, name: str) -> list[Floats]:
@@ -148,7 +148,7 @@ def dkw_epsilon(n: int, confidence: float) -> float:
     0.136
     """
     size = check_positive(scalar(n, "n"), "n")
-    miss = 1 - probabilities(scalar(confidence, "confidence"), "confidence")
+    miss = 1 - probability(confidence, "confidence")
     return np.float64(math.sqrt(math.log(2 / miss) / (2 * size)) if miss else math.inf)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.checks import check_vector
-from .arguments import insist, probabilities, scalar
+from .arguments import insist, probability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def color_with_lightness(c: Any, lightness: float) -> tuple[float, float, float]
     """
     from matplotlib.colors import to_rgb
 
-    level = float(probabilities(scalar(lightness, "lightness"), "lightness"))
+    level = probability(lightness, "lightness")
     hue, _, saturation = colorsys.rgb_to_hls(*to_rgb(c))
     red, green, blue = np.clip(colorsys.hls_to_rgb(hue, level, saturation), 0, 1).tolist()
     return red, green, blue

@@ -57,7 +57,7 @@ class Summary:
 
 def percent(fraction: float) -> str:
     """Write a probability briefly, and never round it to 0% or 100% unless it is."""
-    digits = 3 if fraction <= 0.99 or fraction >= 1 else 3 - math.floor(math.log10(1 - fraction))
+    digits = 3 if fraction <= 0.999 or fraction >= 1 else 1 - math.floor(math.log10(1 - fraction))
     return f"{100 * fraction:.{digits}g}%"
 
 

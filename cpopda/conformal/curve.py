@@ -25,7 +25,7 @@ from .rows import Setting, check_setting, first_answers, read_rows
 from .size import binomial_tail, size_sum, sizes_along
 from .size_function import size_limits
 from .split import proportion_interval
-from .threshold import check_grid, fewest_scores, threshold_index
+from .threshold import check_alpha, check_grid, fewest_scores, threshold_index
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -230,24 +230,37 @@ class SizeCurve(SizeResult):
     def _default_design(self) -> tuple[int, None]:
         return len(self.scores), None
 
-    def _table(self) -> dict[str, Any]:
-        n_cal, alpha = check_grid(np.tile([100, 1000], 3), np.repeat([0.2, 0.1, 0.05], 2))
+    def _table(self, counts: Any, levels: Any) -> dict[str, Any]:
+        grid = check_grid(counts or [100, 1000], check_alpha(levels or [0.2, 0.1, 0.05])[:, None])
+        n_cal, alpha = grid[0].ravel(), grid[1].ravel()
         ends = zip(Envelope._fields, self._lines(n_cal, alpha), strict=True)
         return {"n_cal": n_cal, "alpha": alpha, **dict(ends)}
 
-    def _contents(self) -> Mapping[str, Any]:
+    def _contents(self, n_cal: Any = None, alpha: Any = None) -> Mapping[str, Any]:
         inputs = {"confidence": self.confidence, "statistic": self.statistic, "method": self.method}
-        return {**self._setting.contents(), "n": len(self.scores), **inputs, **self._table()}
+        return {
+            **self._setting.contents(),
+            "n": len(self.scores),
+            **inputs,
+            **self._table(n_cal, alpha),
+        }
 
-    def _summary(self) -> Summary:
-        table, (name, statistic, _) = self._table(), self._words()
+    def _summary(self, n_cal: Any = None, alpha: Any = None) -> Summary:
+        table, (name, statistic, _) = self._table(n_cal, alpha), self._words()
         columns = [[f"{value:,g}" for value in table[key]] for key in ("n_cal", "alpha")]
         columns += [distinct(table[end]).tolist() for end in Envelope._fields]
         notes = [
             "The band holds for every n_cal and alpha at once, with at least "
             f"{percent(self.confidence)} confidence."
         ]
-        if np.isinf(table["upper"]).any():
+        if (short := table["n_cal"] == threshold_index(table["n_cal"], table["alpha"])).any():
+            least = table["alpha"][short].min()
+            notes.append(
+                f"Sets are full at alpha = {least:g} until n_cal is {fewest_scores(least):,}."
+            )
+        if self._setting.classes and (table["point"] < 1).any():
+            notes.append("A size below 1 means that some sets are empty.")
+        if np.isinf(table["upper"][~short]).any():
             notes.append(f"An upper end is infinite. To limit it, {self._remedy()}.")
         if not isinstance(self._setting.score, ZeroOne):
             notes += tie_notes(self.scores)

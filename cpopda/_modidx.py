@@ -665,6 +665,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'cpopda.io.searches.find_states': ('io/searches.html#find_states', 'cpopda/io/searches.py'),
                                     'cpopda.io.searches.not_random': ('io/searches.html#not_random', 'cpopda/io/searches.py'),
                                     'cpopda.io.searches.oldest_first': ('io/searches.html#oldest_first', 'cpopda/io/searches.py'),
+                                    'cpopda.io.searches.only_rises': ('io/searches.html#only_rises', 'cpopda/io/searches.py'),
                                     'cpopda.io.searches.plain_table': ('io/searches.html#plain_table', 'cpopda/io/searches.py'),
                                     'cpopda.io.searches.read_states': ('io/searches.html#read_states', 'cpopda/io/searches.py'),
                                     'cpopda.io.searches.refuse_steps': ('io/searches.html#refuse_steps', 'cpopda/io/searches.py'),

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpopda import read_trials
-from cpopda.io.cells import as_cells, packed, to_numbers, to_seconds, to_texts
+from cpopda.io.cells import as_cells, packed, to_numbers, to_seconds, to_texts, to_times
 from cpopda.io.delimited import from_rows, from_text, split_rows
 from cpopda.io.files import from_bytes, read_table
 
@@ -97,6 +97,16 @@ def test_every_way_of_saving_gives_the_same_trials(tmp_path, name):
 )
 def test_one_column_needs_no_metric(tmp_path, content):
     assert read(tmp_path, content, metric=None).scores.tolist() == [0.9, 0.8]
+
+
+@pytest.mark.parametrize("content", ["Runs\nval_acc\n0.9\n0.8", "Runs, May\nn,val_acc\na,.9\nb,.8"])
+def test_the_metric_tells_a_header_from_a_title_as_wide(tmp_path, content):
+    assert read(tmp_path, content).scores.tolist() == [0.9, 0.8]
+
+
+def test_a_word_among_whole_scores_is_no_header(tmp_path):
+    with pytest.raises(ValueError, match="line 4: 'acc' is 'failed'"):
+        read(tmp_path, "acc\n91\n\nfailed\n80\n70\n", metric=None)
 
 
 def test_a_missing_value_in_one_column_is_a_failure(tmp_path):
@@ -213,3 +223,24 @@ def test_the_short_cut_for_durations_agrees_with_pandas():
     seconds = to_seconds(as_cells([*map(str, spans), ""]))
     assert np.allclose(seconds[:-1], spans.total_seconds(), rtol=0, atol=1e-7)
     assert np.isnan(seconds[-1])
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_column_of_time_spans_is_a_cost(unit):
+    frame = pd.DataFrame(
+        {"acc": [0.9, 0.8], "time": np.array([2, 3], "m8[s]").astype(f"m8[{unit}]")}
+    )
+    assert read_trials(frame, metric="acc", minimize=False, cost="time").costs.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S+02:00", "%d/%m/%Y %H:%M"])
+def test_long_columns_of_times(form):
+    times = pd.date_range("2026-01-01", periods=2000, freq="h").strftime(form)
+    assert (np.diff(to_times(as_cells(list(times)))) == 3600).all()
+
+
+@pytest.mark.parametrize("n", [2000, 20_000])
+@pytest.mark.parametrize("bad", ["1.2.3", "e", "True", "1_0"])
+def test_long_columns_name_a_garbled_line(tmp_path, n, bad):
+    with pytest.raises(ValueError, match=f"line {n + 2}: 'val_acc' is '{bad}'"):
+        read(tmp_path, "n,val_acc\n" + "1,0.5\n" * n + f"1,{bad}\n")

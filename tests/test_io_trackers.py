@@ -273,7 +273,8 @@ def test_wandb_from_its_api():
     [
         "epoch,a - loss,a - loss__MIN,a - loss__MAX\n0,1,1,1\n",
         "Step,a - loss,b - loss\n0,1,2\n",
-        "_step,loss\n0,0.9\n1,0.8\n2,0.7\n",
+        "loss,_step\n" + "".join(f"0.5,{step}\n" for step in range(9)),
+        "epoch,loss\n" + "".join(f"{epoch},0.5\n" for epoch in range(9)),
         "loss,trial_id,training_iteration\n0.9,a_00000,1\n0.8,a_00000,2\n",
     ],
 )

@@ -76,7 +76,7 @@ def letters(cells: Cells) -> NDArray[np.uint8]:
 def to_texts(cells: Cells) -> Cells:
     """Tidy a whole column. States repeat and ids need no tidying, so both are quick."""
     if cells.dtype.kind != "S":
-        texts = list(map(str, cells.tolist()))
+        texts = list(map(str, cells))
         tidied = {text: tidy(text) for text in set(texts)}
         return as_cells(list(map(tidied.__getitem__, texts)))
     result, left = np.empty(len(cells), object), np.ones(len(cells), bool)
@@ -184,7 +184,8 @@ def plain_times(cells: Cells) -> Floats:
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # NumPy warns of any other zone
         try:
-            times = np.frombuffer(text, cells.dtype).astype("datetime64[us]")
+            # Not astype: it crashes the interpreter on a long array with a bad date or a zone.
+            times = np.array(np.frombuffer(text, cells.dtype).tolist(), dtype="datetime64[us]")
         except Warning as warning:
             raise ValueError(warning) from None
     return np.asarray((times - np.datetime64(0, "us")) / np.timedelta64(1, "s"), dtype=float)

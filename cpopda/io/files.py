@@ -158,16 +158,16 @@ def sheet_rows(data: bytes, source: str) -> dict[str, list[tuple[Any, ...]]]:
     return sheets
 
 
-def from_workbook(data: bytes, source: str, sheet: str | None) -> Table:
+def from_workbook(data: bytes, source: str, sheet: str | None, expected: str | None) -> Table:
     """Make a table from the chosen sheet of an xlsx file, or the only one with numbers."""
     sheets = sheet_rows(data, source)
 
     if len(sheets) == 1:
-        return from_rows(enumerate(sheets.popitem()[1], 1), source, "row")
+        return from_rows(enumerate(sheets.popitem()[1], 1), source, "row", expected)
 
     def table(title: str) -> Table:
         name = f"{source} (sheet {title!r})"
-        return replace(from_rows(enumerate(sheets[title], 1), name, "row"), sheet=title)
+        return replace(from_rows(enumerate(sheets[title], 1), name, "row", expected), sheet=title)
 
     def has_numbers(title: str) -> bool:
         with suppress(ValueError):
@@ -181,13 +181,15 @@ def from_workbook(data: bytes, source: str, sheet: str | None) -> Table:
     return table(choose(sheet, titles, source, "sheet"))
 
 # %% ../../nbs/io/04_files.ipynb #79490148
-def from_bytes(data: bytes, source: str, sheet: str | None = None) -> Table:
+def from_bytes(
+    data: bytes, source: str, sheet: str | None = None, expected: str | None = None
+) -> Table:
     """Make a table from the contents of a file."""
     if data.startswith(b"\x1f\x8b"):
         with parsing(source, "gzip"):
             data = gzip.decompress(data)
     if data.startswith(b"PK\x03\x04"):
-        return from_workbook(data, source, sheet)
+        return from_workbook(data, source, sheet, expected)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{source} is an old or encrypted workbook. Save it as xlsx or CSV.")
     if data.startswith(b"PAR1"):
@@ -202,7 +204,7 @@ def from_bytes(data: bytes, source: str, sheet: str | None = None) -> Table:
             return from_json(data.decode(), source)
         except RecursionError:
             raise ValueError(f"{source} is nested too deeply to be a table.") from None
-    return from_text(data, source)
+    return from_text(data, source, expected)
 
 
 def read_bytes(path: Path, size: int = -1) -> bytes:
@@ -215,16 +217,22 @@ def read_bytes(path: Path, size: int = -1) -> bytes:
         raise type(error)(f"Cannot read {path}: {error.strerror}. {advice}.") from None
 
 
-def read_table(source: Any, *, sheet: str | None = None) -> Table:
-    """Read a path, an open file, a data frame, or lists and dictionaries, as a table with rows."""
+def read_table(source: Any, *, sheet: str | None = None, expected: str | None = None) -> Table:
+    """Read a path, an open file, a data frame, or lists and dictionaries, as a table with rows.
+
+    `sheet` chooses among a workbook's sheets. `expected`, a column that should be there, helps to
+    tell the header from a title.
+    """
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
-        table = from_bytes(read_bytes(path), path.name, sheet)
+        table = from_bytes(read_bytes(path), path.name, sheet, expected)
     elif hasattr(source, "iloc"):
         table = from_frame(source.to_frame() if source.ndim == 1 else source, "The data frame")
     elif hasattr(source, "read"):
         data = source.read()
-        table = from_bytes(data.encode() if isinstance(data, str) else data, "The file", sheet)
+        table = from_bytes(
+            data.encode() if isinstance(data, str) else data, "The file", sheet, expected
+        )
     elif isinstance(source, Mapping | list | tuple | np.ndarray) and np.iterable(source):
         table = from_data(source, "The table")
     else:

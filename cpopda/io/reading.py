@@ -29,7 +29,7 @@ from ..tuning.drift import drift_warning
 from ..tuning.trials import POLICIES, State, Trials, apply_policy, check_name
 
 # %% ../../nbs/io/08_reading.ipynb #95e778f4
-def open_search(source: Any, study: str | None) -> Search:
+def open_search(source: Any, study: str | None, metric: str | None) -> Search:
     """Describe the search in any source."""
     if hasattr(source, "get_trials") and hasattr(source, "directions"):
         return from_study(source)
@@ -39,7 +39,7 @@ def open_search(source: Any, study: str | None) -> Search:
         source = Path(os.path.expanduser(os.fspath(source).removeprefix("sqlite:///")))
         if os.path.isfile(source) and read_bytes(source, len(SQLITE)) == SQLITE:
             return from_database(source, study)
-    search = recognise(read_table(source, sheet=study))
+    search = recognise(read_table(source, sheet=study, expected=metric))
     names = [] if search.groups is None else list(dict.fromkeys(search.groups.tolist()))
     study = None if search.table.sheet else study  # it has done its work
     if study is not None and any(names):
@@ -271,7 +271,7 @@ def read_trials(
     unfinished = check_choice(unfinished, "unfinished", POLICIES)
     minimize = None if minimize is None else check_flag(minimize, "minimize")
     metric, cost = check_name(metric, "metric"), check_name(cost, "cost")
-    search = open_search(source, check_name(study, "study"))
+    search = open_search(source, check_name(study, "study"), metric)
     metric, minimize = find_metric(search, metric, minimize)
     values, states = read_scores(search, metric, minimize)
     costs = None

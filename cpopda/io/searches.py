@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STATE_WORDS', 'STATES', 'ADAPTIVE', 'Search', 'not_random', 'state_of', 'find_states', 'read_states', 'oldest_first',
-           'seconds_in', 'amounts', 'seconds_between', 'absent_note', 'refuse_steps', 'plain_table']
+           'seconds_in', 'amounts', 'seconds_between', 'absent_note', 'refuse_steps', 'only_rises', 'plain_table']
 
 # %% ../../nbs/io/05_searches.ipynb #3e30c7c6
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ import numpy as np
 
 from ..base.checks import Floats, Ints
 from ..base.results import counted
-from .cells import CellError, Cells, to_numbers, to_seconds, to_times
+from .cells import CellError, Cells, readings, to_numbers, to_seconds, to_times
 from .tables import Table, key, listing
 from ..tuning.trials import State
 
@@ -97,8 +97,8 @@ def seconds_in(name: str | None) -> Callable[[Table], Floats] | None:
 
 
 def amounts(table: Table, name: str) -> Floats:
-    """Read a column of numbers or, if it starts with something else, of durations in seconds."""
-    is_plain = table.take(slice(3)).is_numeric(name) or table.is_numeric(name)
+    """Read a column of numbers or, if it has none, of durations in seconds."""
+    is_plain = any(map(readings, table.take(slice(20)).texts(name))) or table.is_numeric(name)
     return table.numbers(name) if is_plain else table.convert(name, to_seconds)
 
 
@@ -131,6 +131,11 @@ def refuse_steps(table: Table, what: str, remedy: str) -> ValueError:
     )
 
 
+def only_rises(table: Table, name: str) -> bool:
+    """Say whether a column rises on every row, and on enough rows that it is no accident."""
+    return len(table) > 5 and table.is_numeric(name) and all(np.diff(table.numbers(name)) > 0)
+
+
 def plain_table(table: Table) -> Search:
     """Describe any table with a row for each trial."""
     trial = table.find("trial", "trial_id", "trial_number", "number", "run", "run_id")
@@ -138,6 +143,9 @@ def plain_table(table: Table) -> Search:
     if trial and step and 2 * len(set(table.texts(trial))) <= len(table):
         what = f"a training log, in which {trial!r} repeats"
         raise refuse_steps(table, what, "Keep one row for each trial")
+    if step == table.names[0] and not trial and only_rises(table, table.names[0]):
+        remedy = f"If its rows are trials after all, rename {step!r} to 'trial'"
+        raise refuse_steps(table, "a training log", remedy)
     counter = trial or table.find("iteration")
     ordered, order = oldest_first(table, counter, to_numbers)
     counts_trials = order is not None and (order[1:] > order[:-1]).all()

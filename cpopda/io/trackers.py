@@ -27,6 +27,7 @@ from cpopda.io.searches import (
     find_states,
     not_random,
     oldest_first,
+    only_rises,
     plain_table,
     refuse_steps,
     seconds_between,
@@ -279,7 +280,7 @@ def wandb(table: Table) -> Search | None:
     ):
         raise refuse_steps(table, "the export of a W&B chart", remedy)
     is_anonymous = "_step" in names and not table.find("name", "id", "state", "run")
-    if is_anonymous and len(table) > 2 and (np.diff(table.numbers("_step")) > 0).all():
+    if is_anonymous and only_rises(table, "_step"):
         raise refuse_steps(table, "the history of one W&B run", remedy)
     if table.has("name", "summary", "config") and not table.starting("summary"):
         table = with_summary(table)

@@ -693,6 +693,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'cpopda.io.tables.Table.is_numeric': ('io/tables.html#table.is_numeric', 'cpopda/io/tables.py'),
                                   'cpopda.io.tables.Table.numbers': ('io/tables.html#table.numbers', 'cpopda/io/tables.py'),
                                   'cpopda.io.tables.Table.raw': ('io/tables.html#table.raw', 'cpopda/io/tables.py'),
+                                  'cpopda.io.tables.Table.replaced': ('io/tables.html#table.replaced', 'cpopda/io/tables.py'),
                                   'cpopda.io.tables.Table.starting': ('io/tables.html#table.starting', 'cpopda/io/tables.py'),
                                   'cpopda.io.tables.Table.take': ('io/tables.html#table.take', 'cpopda/io/tables.py'),
                                   'cpopda.io.tables.Table.texts': ('io/tables.html#table.texts', 'cpopda/io/tables.py'),

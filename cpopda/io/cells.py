@@ -180,7 +180,8 @@ def to_numbers(cells: Cells, mark: str | None = None) -> Floats:
 # %% ../../nbs/io/01_cells.ipynb #ef724a4b
 def plain_times(cells: Cells) -> Floats:
     """Read packed ISO times in UTC or without a zone, quickly. Raise ValueError for any other."""
-    text = cells.tobytes().replace(b"+00:00", bytes(6)).replace(b"Z", bytes(1))
+    zone = b"Z" if len(cells) and cells[0].endswith(b"Z") else b"+00:00"
+    text = cells.tobytes().replace(zone, bytes(len(zone)))
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # NumPy warns of any other zone
         try:

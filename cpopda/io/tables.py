@@ -149,6 +149,11 @@ class Table:
         """Return these rows, in this order."""
         return replace(self, fetch=lambda index: self.fetch(index)[rows], places=self.places[rows])
 
+    def replaced(self, name: str, cells: Cells) -> "Table":
+        """Return this table with other cells in one column."""
+        target = self.names.index(name)
+        return replace(self, fetch=lambda index: cells if index == target else self.fetch(index))
+
     def extended(self, other: "Table") -> "Table":
         """Return this table with the columns of another, which has the same rows."""
         width = len(self.names)

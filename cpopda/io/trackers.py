@@ -185,6 +185,8 @@ def mlflow(table: Table) -> Search | None:
         return None
     start = table.find("start_time")
     table, order = oldest_first(table, start, to_times, reverse=True)
+    if start and order is not None:
+        table = table.replaced(start, order)  # so that the durations need not parse it again
     search = Search(
         table,
         metrics=metrics,

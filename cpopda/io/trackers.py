@@ -167,14 +167,14 @@ def unmarked_parents(search: Search) -> Bools:
 
 
 def marked_parents(table: Table, parent_ids: Cells) -> Bools:
-    """Mark the runs that others name as their parent. Most parents have none of their own."""
-    parents, is_parent = set(parent_ids.tolist()) - {""}, np.zeros(len(table), dtype=bool)
-    if parents and not table.has("run_id"):
-        return np.asarray(parent_ids == "")
-    for rows in (np.flatnonzero(parent_ids == ""), np.arange(len(table))):
-        if is_parent.sum() < len(parents):
-            is_parent[rows] = [run in parents for run in table.take(rows).texts("run_id")]
-    return is_parent
+    """Mark the runs that others name as their parent."""
+    parents = set(parent_ids.tolist()) - {""}
+    if not table.has("run_id"):
+        return np.asarray((parent_ids == "") & bool(parents))
+    ids = table.raw("run_id")
+    if parents and ids.dtype.kind == "S" and b" " not in ids.tobytes():
+        return np.isin(ids, [parent.encode() for parent in parents])  # no need to tidy them
+    return np.array([run in parents for run in table.texts("run_id")], dtype=bool)
 
 
 def mlflow(table: Table) -> Search | None:

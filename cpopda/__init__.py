@@ -4,6 +4,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from cpopda import datasets
 from cpopda.bands.cdf import CDFBand, cdf_band
 from cpopda.bands.crossing import band_coverage
 from cpopda.bands.limits import band_limits
@@ -27,6 +28,7 @@ __all__ = [
     "band_limits",
     "cdf_band",
     "compare",
+    "datasets",
     "expected_best",
     "plan_split",
     "reach",

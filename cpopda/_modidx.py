@@ -765,6 +765,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                  'cpopda/selection/adapters.py'),
                                            'cpopda.selection.adapters.ConformalClassifier._options': ( 'selection/adapters.html#conformalclassifier._options',
                                                                                                        'cpopda/selection/adapters.py'),
+                                           'cpopda.selection.adapters.ConformalClassifier.classes_': ( 'selection/adapters.html#conformalclassifier.classes_',
+                                                                                                       'cpopda/selection/adapters.py'),
                                            'cpopda.selection.adapters.ConformalClassifier.predict': ( 'selection/adapters.html#conformalclassifier.predict',
                                                                                                       'cpopda/selection/adapters.py'),
                                            'cpopda.selection.adapters.ConformalClassifier.predict_proba': ( 'selection/adapters.html#conformalclassifier.predict_proba',

@@ -202,6 +202,11 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         self.prefit = prefit
         self.random_state = random_state
 
+    @property
+    def classes_(self) -> NDArray[Any]:
+        are_objects = np.asarray(self.estimator_.classes_).dtype == object
+        return np.array(self.calibration_.classes, dtype=object if are_objects else None)
+
     def predict(self, X: Any) -> Any:
         """Return the estimator's own labels."""
         check_is_fitted(self)
@@ -222,9 +227,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         return y
 
     def _options(self, model: Any, y: NDArray[Any]) -> dict[str, Any]:
-        classes = all_classes(model, y)
-        self.classes_ = np.array(classes, dtype=object if y.dtype == object else None)
-        return {"classes": classes}
+        return {"classes": all_classes(model, y)}
 
 # %% ../../nbs/selection/04_adapters.ipynb #e35cc455
 class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]

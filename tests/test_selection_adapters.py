@@ -1,0 +1,199 @@
+"""The conformal classifier and regressor, used as scikit-learn's own estimators are."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT, assert_rate
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification, make_regression
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import estimator_checks
+
+import cpopda
+from cpopda import ConformalClassifier, ConformalRegressor
+
+X, Y = make_classification(200, 5, n_informative=3, n_classes=3, random_state=0)
+WORDS = np.array(["pear", "apple", "fig"])[Y]
+FEATURES, TARGET = make_regression(200, 5, noise=5, random_state=0)
+ADAPTERS = [ConformalClassifier(LogisticRegression()), ConformalRegressor(Ridge())]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("adapter", ADAPTERS, ids=["classifier", "regressor"])
+def test_estimator_checks(adapter):
+    estimator_checks.check_estimator(adapter)
+    estimator_checks.check_dataframe_column_names_consistency(type(adapter).__name__, adapter)
+
+
+def test_dataframes_with_any_index_and_string_labels():
+    frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "up", "down")})
+    frame.index = frame.index[::-1] // 2
+    encode = make_column_transformer((OneHotEncoder(), ["kind"]), (StandardScaler(), ["x"]))
+    adapter = ConformalClassifier(make_pipeline(encode, LogisticRegression()), random_state=0)
+    plain = clone(adapter).fit(frame.reset_index(drop=True), WORDS).predict_set(frame)
+    for dtype in (object, "category", "string"):
+        model = clone(adapter).fit(frame, pd.Series(WORDS, frame.index, dtype))
+        assert model.classes_.tolist() == ["apple", "fig", "pear"]
+        assert (pickle.loads(pickle.dumps(model)).predict_set(frame) == plain).all()
+    assert model.feature_names_in_.tolist() == ["x", "kind"]
+
+
+def test_lists_of_text():
+    model = ConformalClassifier(make_pipeline(CountVectorizer(), MultinomialNB()), random_state=0)
+    model.fit(["good film", "bad film"] * 40, [True, False] * 40)
+    assert model.predict_set(["good good", "bad bad"]).tolist() == [[False, True], [True, False]]
+
+
+def test_as_the_last_step_of_a_pipeline_and_inside_a_search():
+    pipeline = make_pipeline(StandardScaler(), ConformalClassifier(LogisticRegression()))
+    search = GridSearchCV(pipeline, {"conformalclassifier__estimator__C": [0.1, 1]}, cv=2)
+    best = search.fit(X, WORDS).best_estimator_
+    assert best[-1].predict_set(best[:-1].transform(X)).shape == (200, 3)
+
+
+def test_prefit_and_frozen_models_calibrate_on_every_row_and_survive_clone():
+    fitted = Ridge().fit(FEATURES[:100], TARGET[:100])
+    rows, predictions = (FEATURES[100:], TARGET[100:]), fitted.predict(FEATURES)
+    calibration = cpopda.calibrate(predictions[100:], TARGET[100:], score="absolute")
+    prefit = ConformalRegressor(fitted, prefit=True)
+    models = [clone(m).fit(*rows) for m in (prefit, ConformalRegressor(FrozenEstimator(fitted)))]
+    assert cross_val_score(prefit, *rows, cv=2).min() > 0.9
+    fitted.fit(FEATURES, -TARGET)  # the adapters hold copies
+    for model in models:
+        np.testing.assert_allclose(
+            model.predict_set(FEATURES, 0.2), calibration.predict_set(predictions, 0.2)
+        )
+
+
+def test_a_class_that_training_missed_counts_against_coverage():
+    seen = WORDS != "fig"
+    model = ConformalClassifier(GaussianNB().fit(X[seen], WORDS[seen]), prefit=True).fit(X, WORDS)
+    assert model.classes_.tolist() == ["apple", "fig", "pear"]
+    assert (model.predict_proba(X)[:, 1] == 0).all() and model.predict_set(X).all()
+
+
+def test_a_classifier_without_probabilities():
+    model = ConformalClassifier(SVC(), nonconformity="zero_one", random_state=0).fit(X, WORDS)
+    assert not hasattr(model, "predict_proba")
+    assert (model.classes_[model.predict_set(X, 0.6).argmax(axis=1)] == model.predict(X)).all()
+
+
+class Witness(RegressorMixin, BaseEstimator):
+    """Record which rows, numbered in X's only column, each call sees."""
+
+    calls = ()
+
+    def __init__(self, setting=0):
+        self.setting = setting
+
+    def fit(self, X, y, sample_weight=None):
+        self.rows_, self.weights_ = set(X[:, 0]), sample_weight
+        return self
+
+    def predict(self, X):
+        Witness.calls += ((self.rows_, set(X[:, 0])),)
+        return np.zeros(len(X))
+
+
+def test_training_selection_and_calibration_rows_stay_apart(monkeypatch):
+    monkeypatch.setattr(Witness, "calls", ())
+    scorer = cpopda.size_scorer(30, 0.1, score="absolute")
+    search = GridSearchCV(Witness(), {"setting": [0, 1]}, scoring=scorer, cv=3)
+    model = ConformalRegressor(search, calibration_size=30).fit(np.arange(200)[:, None], TARGET)
+    *selecting, (trained, calibrated) = Witness.calls
+    assert calibrated == set(model.calibration_rows_) and len(selecting) == 6
+    assert len(calibrated) == 30 and trained == set(range(200)) - calibrated
+    assert all(a.isdisjoint(b) and a | b == trained for a, b in selecting)
+
+
+def test_weights_follow_their_rows():
+    numbers = np.arange(100)
+    for weights in (numbers, numbers.tolist(), pd.Series(numbers, numbers[::-1])):
+        model = ConformalRegressor(Witness(), calibration_size=0.07)
+        model.fit(numbers[:, None], TARGET[:100], sample_weight=weights)
+        assert set(model.estimator_.weights_) == model.estimator_.rows_
+        assert len(model.calibration_rows_) == 7
+
+
+def test_an_overfitted_model_covers_exactly():
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(250):
+        x, y = rng.normal(size=(40, 1)), rng.normal(size=40)
+        model = ConformalRegressor(DecisionTreeRegressor(), calibration_size=9, random_state=rng)
+        low, high = model.fit(x[1:], y[1:]).predict_set(x[:1], 0.2)[0]
+        hits += low <= y[0] <= high
+    assert_rate(hits, 250, 0.8)
+
+
+def test_a_randomised_score_draws_fresh_noise_for_each_call():
+    score = cpopda.APS(randomized=True)
+    model = ConformalClassifier(GaussianNB(), nonconformity=score, random_state=0).fit(X, Y)
+    assert (model.predict_set(X) != model.predict_set(X)).any()
+    assert (model.predict_set(X, rng=1) == model.predict_set(X, rng=1)).all()
+
+
+@pytest.mark.parametrize(
+    ("adapter", "params", "message"),
+    [
+        (ConformalClassifier(GaussianNB(), alpha=10), {}, "use 0.1"),
+        (ConformalClassifier(GaussianNB(), calibration_size=200), {}, "from 1 to 199"),
+        (ConformalClassifier(GaussianNB(), calibration_size=1.0), {}, "between 0 and 1"),
+        (ConformalClassifier(GaussianNB(), nonconformity="cqr"), {}, "ConformalRegressor"),
+        (ConformalRegressor(Ridge(), nonconformity="lac"), {}, "ConformalClassifier"),
+        (ConformalRegressor(Ridge(), bounds=(0, 1)), {}, "outside bounds"),
+        (ConformalClassifier(SVC()), {}, "no predict_proba"),
+        (ConformalClassifier(Ridge()), {}, "no classes_"),
+        (ConformalClassifier(SVC(kernel="precomputed")), {}, "prefit=True"),
+        (ConformalClassifier(GaussianNB()), {"groups": Y}, "not exchangeable"),
+        (ConformalClassifier(GaussianNB(), prefit=True), {}, "not fitted"),
+        (ConformalClassifier(GaussianNB().fit(X, WORDS), prefit=True), {}, "Code them alike"),
+    ],
+)
+def test_bad_settings_are_refused(adapter, params, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        adapter.fit(X, Y, **params)
+    with pytest.raises(NotFittedError):
+        adapter.predict_set(X)
+
+
+WITHOUT_EXTRAS = """
+import sys
+import cpopda
+assert not {"sklearn", "optuna"} & set(sys.modules) and "ConformalClassifier" in dir(cpopda)
+for name in [name for name in sys.modules if name.startswith("cpopda")]:
+    del sys.modules[name]
+sys.modules["sklearn"] = sys.modules["optuna"] = None
+import cpopda
+from cpopda import *
+assert all(hasattr(cpopda, name) for name in dir(cpopda)) and not hasattr(cpopda, "Conformal")
+size_scorer(100, 0.1, score="lac")
+for use in (
+    lambda: cpopda.ConformalRegressor,
+    lambda: size_objective(print, [], [], 100, 0.1, score="lac"),
+    lambda: plan_split(None, [], [], 100, 0.1, score="lac"),
+):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+"""
+
+
+def test_scikit_learn_and_optuna_are_optional():
+    command = [sys.executable, "-c", WITHOUT_EXTRAS]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.count("'sklearn' extra") == 3, done.stderr

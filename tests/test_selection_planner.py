@@ -1,0 +1,103 @@
+"""The split planner. Its notebook and its study compare it with the truth."""
+
+import json
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.datasets import make_classification, make_regression
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+
+import cpopda
+
+X, Y = make_regression(150, 20, noise=10, random_state=0)
+
+
+def plan(n_labels=400, alpha=0.1, *, model=None, X=X, y=Y, **options):
+    options = {"score": "absolute", "folds": 4, "rng": 0} | options
+    return cpopda.plan_split(model or Ridge(), X, y, n_labels, alpha, **options)
+
+
+@pytest.fixture(scope="module")
+def usual():
+    return plan()
+
+
+def test_a_model_that_cannot_learn_has_its_size_curve():
+    fixed, counts = plan(model=DummyRegressor(strategy="constant", constant=0)), [9, 33, 199, 399]
+    curve = cpopda.size_curve(0 * Y, Y, score="absolute")
+    np.testing.assert_allclose(fixed.point(counts), curve.point(counts, 0.1))
+
+
+def test_the_recommendation_is_the_best_of_all_splits(usual):
+    counts = np.arange(1, 301)
+    lower, point, upper = usual.lower(counts), usual.point(counts), usual.upper(counts)
+    assert counts[point.argmin()] == usual.n_cal == 400 - usual.n_train
+    assert (lower <= point).all() and (point <= upper).all() and np.isinf(lower[:8]).all()
+    assert usual.point(usual.n_cal) == pytest.approx(point.min())
+    assert usual.point([[10], [11]]).shape == (2, 1)
+
+
+def test_min_coverage_is_met():
+    careful = plan(2000, min_coverage=0.87)
+    splits = pd.DataFrame(careful.to_dict()["splits"]).set_index("n_cal")
+    rank = -(-9 * (careful.n_cal + 1) // 10)
+    floor = stats.beta.ppf(0.1, rank, careful.n_cal + 1 - rank)
+    assert splits.min_coverage[careful.n_cal] == pytest.approx(floor) and floor >= 0.87
+
+
+def test_it_prints_plots_pickles_and_repeats(usual):
+    assert "extrapolated" in repr(usual) and "Guaranteed" in usual._repr_html_()
+    assert usual.plot().lines[-1].get_xdata() == [usual.n_train]
+    assert pickle.loads(pickle.dumps(usual)).point(77) == usual.point(77)
+    with joblib.parallel_backend("threading"):
+        assert json.dumps(plan(n_jobs=2).to_dict()) == json.dumps(usual.to_dict())
+
+
+def test_sorted_string_labels_with_a_rare_class():
+    X, y = make_classification(120, n_informative=4, n_classes=3, shuffle=False, random_state=0)
+    words = pd.Series([*np.array(["a", "b", "c"])[y[:-1]], "rare"], index=range(120, 0, -1))
+    score = cpopda.APS(randomized=True)
+    result = plan(100, model=GaussianNB(), X=pd.DataFrame(X), y=words, score=score)
+    assert (
+        result.point(3) == 4 and 1 < result.point(result.n_cal) <= result.upper(result.n_cal) <= 4
+    )
+    assert result.point([49, 51])[0] == pytest.approx(result.point(49))
+
+
+def test_progress_counts_every_fit(monkeypatch):
+    import tqdm
+
+    totals = []
+    monkeypatch.setattr(tqdm, "tqdm", lambda items, total, **_: totals.append(total) or items)
+    plan()
+    assert totals[0] == 20
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_labels": 20}, "Raise n_labels"),
+        ({"min_coverage": 0.89}, "lower min_coverage"),
+        ({"X": X[:30], "y": Y[:30]}, "at least 40"),
+        ({"y": Y[:100]}, "inconsistent"),
+        ({"y": np.append(Y[1:], np.nan)}, r"y\[149\] is nan"),
+        ({"confidence": 90}, "use 0.9"),
+        ({"model": Ridge(alpha=-1)}, "could not fit"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        plan(**options)
+
+
+def test_a_thin_pilot_warns_and_a_split_must_train(usual):
+    with pytest.warns(cpopda.GuaranteeWarning, match="500 or more"):
+        plan(alpha=0.01)
+    with pytest.raises(ValueError, match="so that some train"):
+        usual.point(400)

@@ -11,9 +11,9 @@ format:
     code-overflow: scroll
     format-links: false
     grid:
-      sidebar-width: 280px
-      body-width: 900px
-      margin-width: 220px
+      sidebar-width: 260px
+      body-width: 950px
+      margin-width: 190px
 
 website:
   search: true

@@ -88,7 +88,7 @@ def call(name: str, item: Any) -> str:
     """Show a signature as a block of code."""
     if (signature := parameters(item)) is None:
         return ""
-    lines = textwrap.wrap(f"{name}{signature}", 88, subsequent_indent="    ")
+    lines = textwrap.wrap(f"{name}{signature}", 76, subsequent_indent="    ")
     return "```python\n" + "\n".join(lines) + "\n```"
 
 

@@ -48,38 +48,34 @@ def _toeplitz(kernels: Floats) -> Floats:
     """Return, for each kernel, the matrix that maps a window of inputs to one row of outputs."""
     padded = np.zeros((len(kernels), kernels.shape[1] + 2 * (_ROW - 1)))
     padded[:, _ROW - 1 : 1 - _ROW] = kernels
-    return np.ascontiguousarray(sliding_window_view(padded, _ROW, axis=1)[:, ::-1])
+    return padded.take(np.arange(padded.shape[1] - _ROW, -1, -1)[:, None] + np.arange(_ROW), axis=1)
 
 
 def _walk(lower: Floats, upper: Floats) -> Floats:
     """Return f: entry j is the probability of staying inside up to 1/2, and holding j points."""
     n = len(lower)
     means, floors, ceilings = _corridor(lower, upper)
-    least, most = _likely(means)
-    # A count sits at mass[count + offset]. A kernel that starts above 0 moves the offset, and
-    # zeros on the left give the first windows something to read.
-    start = int((most - least).max()) + _ROW
-    offsets = start - np.cumsum(least).astype(np.int64)
-    lows, stops = np.maximum(floors + offsets, start), ceilings + 1 + offsets
-    if (lows >= stops).any():
+    (least, most), widths = _likely(means), ceilings - floors + 1
+    if widths.min() <= 0:
         return np.zeros(n + 1)
-    mass = np.zeros((int(stops.max()) // _ROW + 1) * _ROW)
-    mass[start], rows = 1, mass.reshape(-1, _ROW)
-    steps = np.column_stack([lows, stops, lows // _ROW, stops // _ROW + 1]).tolist()
+    # mass[j] belongs to the count floor + j, so it slides as the floor rises. The zeros around
+    # it give every window something to read.
+    slides = np.diff(floors, prepend=0) - least.astype(np.int64)
+    margin = int((most - least).max() + np.abs(slides).max())
+    span = -(-int(widths.max()) // _ROW) * _ROW
+    padded = np.zeros(span + 2 * margin)
+    mass = padded[margin : margin + span]
+    mass[0], rows = 1, mass.reshape(-1, _ROW)
 
-    last_low, last_end = start, start + 1
     for at in progress(range(0, len(means), _BATCH), "coverage", quick=n < 30_000):
-        matrices = _toeplitz(_kernels(means[at : at + _BATCH]))
-        size = matrices.shape[1]
-        windows, skip = sliding_window_view(mass, size)[-size % _ROW :: _ROW], (size - 1) // _ROW
-        for matrix, (low, stop, top, bottom) in zip(matrices, steps[at : at + _BATCH], strict=True):
-            rows[top:bottom] = windows[top - skip : bottom - skip].dot(matrix)
-            mass[min(last_low, top * _ROW) : low] = 0
-            mass[stop : max(last_end, bottom * _ROW)] = 0
-            last_low, last_end = low, stop
-    found = np.zeros(n + 1)
-    found[lows[-1] - offsets[-1] : stops[-1] - offsets[-1]] = mass[lows[-1] : stops[-1]]
-    return found
+        batch = slice(at, at + _BATCH)
+        matrices = _toeplitz(_kernels(means[batch]))
+        windows = sliding_window_view(padded, matrices.shape[1])
+        starts = (slides[batch] + margin + _ROW - matrices.shape[1]).tolist()
+        for matrix, start, width in zip(matrices, starts, widths[batch].tolist(), strict=True):
+            windows[start : start + span : _ROW].dot(matrix, rows)
+            mass[width:] = 0.0
+    return np.concatenate([np.zeros(floors[-1]), mass[: widths[-1]], np.zeros(n - ceilings[-1])])
 
 
 def stay_probability(lower: Floats, upper: Floats) -> float:

@@ -76,12 +76,22 @@ def largest_miss(method: str) -> float:
     return 2.0 if METHODS[method] is _constant_lower else 1.0
 
 
-def _coverage_at(n: int, miss: float, method: str) -> float:
+class Limits(NamedTuple):
+    """A band's limits, the miss that gave them, and their exact coverage."""
+
+    lower: Floats
+    upper: Floats
+    miss: float
+    coverage: float
+
+
+def _band_at(n: int, miss: float, method: str) -> Limits:
+    lower, upper = limits_at(n, miss, method)
     if METHODS[method] is _constant_lower and n > MAX_RANKS:
         from scipy.stats import kstwo
 
-        return float(kstwo.cdf(_half_width(n, miss), n))
-    return stay_probability(*limits_at(n, miss, method))
+        return Limits(lower, upper, miss, float(kstwo.cdf(_half_width(n, miss), n)))
+    return Limits(lower, upper, miss, stay_probability(lower, upper))
 
 # %% ../../nbs/bands/03_limits.ipynb #1449d9da
 def _first_guess(n: int, confidence: float) -> tuple[float, float]:
@@ -94,19 +104,18 @@ def _first_guess(n: int, confidence: float) -> tuple[float, float]:
     return math.log(miss), 1 - 1.75 * length / tests
 
 
-def _find_miss(n: int, confidence: float, method: str) -> tuple[float, float]:
-    """Return the miss whose band has the coverage asked, and that coverage."""
+def _calibrate(n: int, confidence: float, method: str) -> Limits:
+    """Return the member of a family that has the coverage asked."""
     low, high = math.log((1 - confidence) / n / 2), math.log(largest_miss(method))
     constant = METHODS[method] is _constant_lower
     x, slope = (math.log(1 - confidence), 1.0) if constant else _first_guess(n, confidence)
     tolerance = min(1e-10, 1e-3 * (1 - confidence))
     previous = None
     while True:
-        coverage = _coverage_at(n, math.exp(x), method)
-        if abs(coverage - confidence) <= tolerance:
-            return math.exp(x), coverage
-        if high - low < 1e-9 and coverage > confidence:  # rounding allows no closer
-            return math.exp(x), coverage
+        *_, coverage = band = _band_at(n, math.exp(x), method)
+        no_closer = high - low < 1e-9 and coverage > confidence  # rounding allows no better
+        if abs(coverage - confidence) <= tolerance or no_closer:
+            return band
         low, high = (x, high) if coverage > confidence else (low, x)
         if 0 < coverage < 1:
             y = math.log(math.log(coverage) / math.log(confidence))
@@ -118,24 +127,13 @@ def _find_miss(n: int, confidence: float, method: str) -> tuple[float, float]:
             x = (low + high) / 2 if high - low >= 1e-9 else low
 
 # %% ../../nbs/bands/03_limits.ipynb #2690677b
-class Limits(NamedTuple):
-    """A band's limits, the miss that gave them, and their exact coverage."""
-
-    lower: Floats
-    upper: Floats
-    miss: float
-    coverage: float
-
-
 @functools.lru_cache(maxsize=256)
 def _solve(n: int, confidence: float, method: str) -> tuple[float, float, Floats | None]:
-    if method == "dkw":
-        miss, coverage = 1 - confidence, _coverage_at(n, 1 - confidence, method)
-    else:
-        miss, coverage = _find_miss(n, confidence, method)
+    is_dkw = method == "dkw"
+    band = _band_at(n, 1 - confidence, method) if is_dkw else _calibrate(n, confidence, method)
     if METHODS[method] is _constant_lower:
-        return miss, coverage, None  # these limits are quicker to make than to store
-    return miss, coverage, frozen(METHODS[method](n, _constrained_ranks(n), miss))
+        return band.miss, band.coverage, None  # these limits are quicker to make than to store
+    return band.miss, band.coverage, frozen(band.lower[_constrained_ranks(n) - 1])
 
 
 def solve_limits(n: int, confidence: float, method: str) -> Limits:
@@ -170,7 +168,7 @@ def band_limits(
         The probability that all limits hold together.
     method : {"ld_highest_density", "ld_equal_tailed", "ks", "dkw"}
         The band's shape. The LD bands (Learned-Miller and DeStefano 2008; Lourie, Cho and
-        He 2024) are much tighter in the tails than the other two, which have constant width.
+        He 2023) are much tighter in the tails than the other two, which have constant width.
 
     Returns
     -------

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from ..bands.intervals import _tail, equal_tailed, highest_density
+from ..bands.intervals import equal_tailed, highest_density, outside_end
 from ..base.checks import Floats, as_floats, check_number, check_positive
 from .arguments import insist, probabilities, probability, scalar, whole_numbers
 
@@ -108,8 +108,8 @@ def beta_highest_density_coverage(
     a, b, x = a[peaked], b[peaked], x[peaked]
     mode, log_width = _mode(a, b), np.zeros(x.shape)
     for step in 32 / 2.0 ** np.arange(60):
-        log_width += np.where(_tail(mode, np.exp(log_width))[0] >= x, step, -step)
-    far_tail[peaked] = special.betainc(b, a, _tail(_mode(b, a), np.exp(log_width))[0])
+        log_width += np.where(outside_end(mode, np.exp(log_width))[0] >= x, step, -step)
+    far_tail[peaked] = special.betainc(b, a, outside_end(_mode(b, a), np.exp(log_width))[0])
     return np.maximum(1 - near_tail - far_tail, 0)
 
 # %% ../../nbs/compat/03_utils.ipynb #b97eff2b

@@ -247,7 +247,7 @@ def compare(
 ) -> Comparison:
     """Compare the tuning curves of two or more models, and grade the evidence at each budget.
 
-    The grades follow Minka (2002) and Lourie, Cho and He (2024). Evidence is weak if one
+    The grades follow Minka (2002) and Lourie, Cho and He (2023). Evidence is weak if one
     estimate is outside the other's band, fair if each is, and strong if the bands are disjoint.
 
     Parameters

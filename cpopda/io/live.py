@@ -18,6 +18,7 @@ import numpy as np
 from .cells import as_cells
 from .files import from_mapping, read_bytes
 from .searches import Search, not_random
+from .set_sizes import scorer_sizes
 from .tables import choose, from_columns
 from .trackers import GRID, recognise, sampler_doubts
 
@@ -141,6 +142,8 @@ def from_estimator(estimator: Any) -> Search:
         raise ValueError(f"This {kind} has no cv_results_. Pass a search, and call its fit first.")
     search = recognise(from_mapping(estimator.cv_results_, f"The {kind}"))
     search.order = np.arange(len(search.table), dtype=float)
+    search.table, records = scorer_sizes(estimator, search.table)
+    search.mark_sizes(records)
     family = {base.__name__ for base in type(estimator).__mro__}
     if hasattr(estimator, "param_grid"):
         search.doubts += [] if GRID in search.doubts else [GRID]

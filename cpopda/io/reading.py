@@ -139,6 +139,8 @@ def read_scores(search: Search, name: str, minimize: bool) -> tuple[Floats, Ints
         search.notes.append("Each score is the best value on that trial's learning curve.")
     else:
         values = table.numbers(name)
+    if name in search.sizes:
+        values = search.sizes[name].sizes(values)
     states = read_states(table, search.state)
     unbeatable = (values == (-np.inf if minimize else np.inf)) & (states == State.COMPLETED)
     if unbeatable.any():
@@ -218,6 +220,9 @@ def read_trials(
     Exports of Optuna, scikit-learn, MLflow, Ray Tune and Weights & Biases are recognised by their
     columns. Any other table with a row for each trial works too. The source is never modified.
 
+    A search scored by `size_scorer` or `size_objective` is read as positive set sizes, to be
+    minimised, with their bounds and units.
+
     Parameters
     ----------
     source : path, file, DataFrame, list of dicts, optuna.Study or fitted scikit-learn search
@@ -274,6 +279,10 @@ def read_trials(
     search = open_search(source, check_name(study, "study"), metric)
     metric, minimize = find_metric(search, metric, minimize)
     values, states = read_scores(search, metric, minimize)
+    bounds = None
+    if record := search.sizes.get(metric):
+        metric, bounds = record.metric, (0, record.largest)
+        search.notes.append(record.note)
     costs = None
     if cost is not None:
         costs, cost = read_costs(search, cost, states)
@@ -292,6 +301,7 @@ def read_trials(
             notes=search.notes,
             metric=metric,
             cost=cost,
+            bounds=bounds,
         )
     except ValueError as error:
         raise ValueError(f"{search.table.source}, {metric!r}: {error}") from None

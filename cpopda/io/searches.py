@@ -16,6 +16,7 @@ import numpy as np
 from ..base.checks import Floats, Ints
 from ..base.results import counted
 from .cells import CellError, Cells, readings, to_numbers, to_seconds, to_times
+from .set_sizes import SizeRecord
 from .tables import Table, key, listing
 from ..tuning.trials import State
 
@@ -28,6 +29,7 @@ class Search:
     metrics: Sequence[str] = ()  # the columns to offer when the user must choose
     objective: str | None = None  # the column that the search optimised
     minimize: dict[str, bool] = field(default_factory=dict)  # the directions on record
+    sizes: dict[str, SizeRecord] = field(default_factory=dict)  # the columns of set sizes
     prefixes: Sequence[str] = ()  # what the tracker puts before a metric's own name
     state: str | None = None  # the column that says how each trial ended
     seconds: Callable[[Table], Floats] | None = None  # each trial's duration
@@ -36,6 +38,11 @@ class Search:
     prunes_by_rank: bool = True  # False if the pruner is known to ignore other trials
     notes: list[str] = field(default_factory=list)  # facts for the summary
     doubts: list[str] = field(default_factory=list)  # reasons to doubt independence: warnings
+
+    def mark_sizes(self, records: dict[str, SizeRecord]) -> None:
+        """Note that some columns hold set sizes, of which the lowest is best."""
+        self.sizes |= records
+        self.minimize |= dict.fromkeys(records, True)
 
 
 def not_random(what: str) -> str:

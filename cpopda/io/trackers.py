@@ -33,6 +33,7 @@ from cpopda.io.searches import (
     seconds_between,
     seconds_in,
 )
+from .set_sizes import recorded_sizes
 from .tables import Table, from_records, key, slug
 
 # %% ../../nbs/io/06_trackers.ipynb #15662683
@@ -317,4 +318,6 @@ RECOGNISERS: list[Callable[[Table], Search | None]] = [
 def recognise(table: Table) -> Search:
     """Describe the search in a table."""
     answers = (recogniser(table) for recogniser in RECOGNISERS)
-    return next(filter(None, answers), None) or plain_table(table)
+    search = next(filter(None, answers), None) or plain_table(table)
+    search.mark_sizes(recorded_sizes(search.table))
+    return search

@@ -146,6 +146,8 @@ def estimate(pilot: Pilot, n_labels: int, n_cal: Ints, alpha: float, confidence:
     with np.errstate(over="ignore"):
         ends = np.exp([centre - margin, centre, centre + margin])
     smallest, largest = pilot.setting.size_range
+    if pilot.setting.classes:  # a set that covers holds a label
+        smallest = max(smallest, 1 - alpha)
     return np.where(n_cal < usable, largest, ends.clip(smallest, largest))
 
 # %% ../../nbs/selection/06_planner.ipynb #950cec3c

@@ -116,14 +116,42 @@ class CDFBand(Result):
         return unwrap(self._sides.upper.at(as_floats(y, "y")))
 
     def plot(
-        self, ax: "Axes | None" = None, *, label: str | None = None, color: Any = None
+        self,
+        ax: "Axes | None" = None,
+        *,
+        label: str | None = None,
+        color: Any = None,
+        only: str | None = None,
+        legend: bool = True,
     ) -> "Axes":
-        """Draw the CDF and its band, and return the Axes."""
+        """Draw the CDF and its band, and return the Axes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. Pass the same one to several results to overlay them.
+        label, color : optional
+            The name in the legend, and any matplotlib colour.
+        only : {"point", "band"}, optional
+            Draw just the estimate, or just the outline of the band.
+        legend : bool
+            Whether to draw a legend. For a grid of panels, pass False, then call
+            ``fig.legend(*ax.get_legend_handles_labels())`` once.
+        """
         from cpopda.plots.curves import draw_cdf
 
         sides = [side.levels for side in self._sides]
         band = f"{percent(self.confidence)} band"
-        return draw_cdf(ax, self._sides.point.values, sides, label=label, band=band, color=color)
+        return draw_cdf(
+            ax,
+            self._sides.point.values,
+            sides,
+            label=label,
+            band=band,
+            color=color,
+            only=only,
+            show_legend=legend,
+        )
 
     def _table(self, y: Floats) -> dict[str, Floats]:
         return {"y": y, "lower": self.lower(y), "point": self.point(y), "upper": self.upper(y)}

@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+
+from ..base.checks import Floats, check_choice, check_flag
 from cpopda.plots.style import (
     band_key,
     draw_band,
@@ -21,12 +24,14 @@ from cpopda.plots.style import (
     robust_range,
     widen,
 )
-from matplotlib.axes import Axes
-from matplotlib.patches import Patch
-
-from ..base.checks import Floats
 
 # %% ../../nbs/plots/02_curves.ipynb #91c2f695
+def _check_options(only: str | None, show_legend: bool) -> None:
+    if only is not None:
+        check_choice(only, "only", ("point", "band"))
+    check_flag(show_legend, "legend")
+
+# %% ../../nbs/plots/02_curves.ipynb #d46cff32
 def draw_cdf(
     ax: Axes | None,
     values: Floats,
@@ -35,20 +40,24 @@ def draw_cdf(
     label: str | None,
     band: str,
     color: Any = None,
+    only: str | None = None,
+    show_legend: bool = True,
 ) -> Axes:
     """Draw the levels of three step CDFs whose `values` are the scores between their bounds."""
+    _check_options(only, show_legend)
     ax, scores = get_axes(ax), values[1:-1]
     trim = len(scores) // 10
     view = robust_range(scores[trim : len(scores) - trim], scores)
     shown = np.unique(np.linspace(0, len(values) - 1, 4000).round().astype(int))
     x, sides = drawable(values[shown], view), [side[shown] for side in sides]
-    draw_band(ax, x, sides, (-0.02, 1.02), label=label or "empirical CDF", steps=True, color=color)
+    label = label or (band if only == "band" else "empirical CDF")
+    draw_band(ax, x, sides, (-0.02, 1.02), label=label, steps=True, color=color, only=only)
     widen(ax, "x", view)
     ax.set(xlabel="score $y$", ylabel=r"P(score $\leq y$)")
-    legend(ax, [band_key(band)], loc="upper left")
+    legend(ax, [] if only else [band_key(band)], show=show_legend, loc="upper left")
     return ax
 
-# %% ../../nbs/plots/02_curves.ipynb #d46cff32
+# %% ../../nbs/plots/02_curves.ipynb #05e8bd71
 def draw_tuning_curve(
     ax: Axes | None,
     budgets: Floats,
@@ -63,8 +72,13 @@ def draw_tuning_curve(
     xlabel: str,
     ylabel: str,
     color: Any = None,
+    only: str | None = None,
+    show_legend: bool = True,
 ) -> Axes:
     """Draw ``sides = (lower, point, upper)`` at rising `budgets`, showing them up to `last`."""
+    _check_options(only, show_legend)
+    if only == "point":  # a band that is not drawn has no say in the view
+        sides = [sides[1]] * 3
     ax = get_axes(ax)
     optimistic, point, pessimistic = sides if minimize else sides[::-1]
     shown = budgets <= last
@@ -75,15 +89,23 @@ def draw_tuning_curve(
     view = robust_range(core, others)
 
     color = draw_band(
-        ax, budgets, sides, view, label=label, steps=steps, color=color, solid_until=reach
+        ax,
+        budgets,
+        sides,
+        view,
+        label=label,
+        steps=steps,
+        color=color,
+        solid_until=reach,
+        only=only,
     )
-    keys = [band_key(band)]
-    if reach < budgets[-1]:
+    keys = [] if only else [band_key(band)]
+    if only is None and reach < budgets[-1]:
         ax.axvline(reach, color=color, linestyle=":", linewidth=1)
         open_side = f"past the reach: no {'lower' if minimize else 'upper'} limit"
-        keys.append(Patch(facecolor="none", edgecolor="0.6", hatch="////", label=open_side))
+        keys.append(band_key(open_side, hatched=True))
     widen(ax, "x", (budgets[0], last))
     log_x(ax)
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
-    legend(ax, keys, loc="upper right" if minimize else "lower right")
+    legend(ax, keys, show=show_legend, loc="upper right" if minimize else "lower right")
     return ax

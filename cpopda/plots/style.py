@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Polygon
 
 from ..base.checks import Bounds, Floats
 
@@ -62,12 +62,16 @@ def log_x(ax: Axes) -> None:
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-def legend(ax: Axes, keys: Sequence[Patch] = (), **options: Any) -> None:
-    """Show every labelled artist, then each of the `keys` given so far, once."""
+def legend(ax: Axes, keys: Sequence[Patch] = (), *, show: bool = True, **options: Any) -> None:
+    """List every labelled artist, then each of the `keys` given so far, once."""
     known = _memory(ax).setdefault("keys", {})
+    for key in known.values():
+        if key.axes is ax:
+            key.remove()
     known.update({key.get_label(): key for key in keys})
-    handles = [*ax.get_legend_handles_labels()[0], *known.values()]
-    if handles:
+    for key in known.values():
+        ax.add_artist(key).set_in_layout(False)
+    if show and (handles := ax.get_legend_handles_labels()[0]):
         style: dict[str, Any] = {"fontsize": "small", "framealpha": 0.9, "edgecolor": "none"}
         ax.legend(handles=handles, **(style | options))
 
@@ -98,9 +102,12 @@ def drawable(values: Floats, view: Bounds) -> Floats:
     return np.clip(values, view[0] - far, view[1] + far)
 
 # %% ../../nbs/plots/01_style.ipynb #06292339
-def band_key(label: str) -> Patch:
-    """Return the legend entry that explains the shading."""
-    return Patch(facecolor="0.4", alpha=0.25, linewidth=0, label=label)
+def band_key(label: str, *, hatched: bool = False) -> Patch:
+    """Return the legend entry that explains the shading or the hatching."""
+    nowhere = np.empty((0, 2))
+    if hatched:
+        return Polygon(nowhere, facecolor="none", edgecolor="0.7", hatch="////", label=label)
+    return Polygon(nowhere, facecolor="0.4", alpha=0.25, linewidth=0, label=label)
 
 
 def draw_band(
@@ -113,25 +120,30 @@ def draw_band(
     steps: bool = False,
     color: Any = None,
     solid_until: float = np.inf,
+    only: str | None = None,
 ) -> Any:
     """Draw ``sides = (lower, point, upper)``, which may be infinite, and return the colour.
 
     With `steps`, each value holds from its x to the next. Past `solid_until`, which must be
-    one of the x or lie outside them, the band is hatched and not filled.
+    one of the x or lie outside them, the band is hatched and not filled. With `only`, draw just
+    the "point" estimate, or just the outline of the "band".
     """
     lower, point, upper = (drawable(side, view) for side in sides)
     style = next_style(ax, color)
-    drawstyle = "steps-post" if steps else "default"
-    ax.plot(x, point, drawstyle=drawstyle, linewidth=1.8, label=literal(label), **style)
+    style |= {"drawstyle": "steps-post" if steps else "default", "linewidth": 1.2 if only else 1.8}
+    ax.plot(x, lower if only == "band" else point, label=literal(label), **style)
 
     def fill(where: Any, **options: Any) -> None:
         step: Any = "post" if steps else None
         ax.fill_between(x[where], lower[where], upper[where], step=step, **options)
 
-    fill(x <= solid_until, facecolor=style["color"], alpha=0.22, linewidth=0)
-    if solid_until < x[-1]:
+    if only == "band":
+        ax.plot(x, upper, **style)
+    if only != "point":
+        fill(x <= solid_until, facecolor=style["color"], alpha=0.07 if only else 0.22, linewidth=0)
+    if only is None and solid_until < x[-1]:
         hatch = "//" if _memory(ax)["curves"] % 2 == 0 else "\\\\"
-        edge = {"edgecolor": style["color"], "alpha": 0.35, "linewidth": 0.6}
+        edge = {"edgecolor": style["color"], "alpha": 0.22, "linewidth": 0.6}
         fill(x >= solid_until, facecolor="none", hatch=hatch, **edge)
     widen(ax, "y", view)
     return style["color"]

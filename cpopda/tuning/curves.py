@@ -136,15 +136,30 @@ class TuningCurve(Result):
         label: str | None = None,
         color: Any = None,
         max_budget: float | None = None,
+        only: str | None = None,
+        legend: bool = True,
     ) -> "Axes":
-        """Draw the curve and its band up to `max_budget` (twice the reach), and return the Axes.
+        """Draw the curve and its band, and return the Axes.
 
-        Pass the same `ax` to several curves to overlay them.
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. Pass the same one to several results to overlay them.
+        label, color : optional
+            The name in the legend, and any matplotlib colour.
+        max_budget : float, optional
+            The largest budget to show. The default is twice the reach.
+        only : {"point", "band"}, optional
+            Draw just the estimate, or just the outline of the band.
+        legend : bool
+            Whether to draw a legend. For a grid of panels, pass False, then call
+            ``fig.legend(*ax.get_legend_handles_labels())`` once.
         """
         last = 2 * max(self._horizon, 2) if max_budget is None else max_budget
         if not 1 < check_number(last, "max_budget") < math.inf:
             raise ValueError(f"max_budget must be finite and above 1, not {last}.")
-        return self._draw(ax, label or counted(len(self.scores), "trial"), color, 1, last)
+        label = label or counted(len(self.scores), "trial")
+        return self._draw(ax, label, color, 1, last, only=only, show_legend=legend)
 
     @property
     def _cdfs(self) -> Envelope:
@@ -177,6 +192,7 @@ class TuningCurve(Result):
         last: float,
         price: float = 1,
         unit: str = "trials",
+        **options: Any,
     ) -> "Axes":
         """Draw from budget `first` to `last`, in a `unit` of which one trial costs `price`."""
         from cpopda.plots.curves import draw_tuning_curve
@@ -205,6 +221,7 @@ class TuningCurve(Result):
             xlabel=f"budget ({unit})",
             ylabel=f"{name_of(self.statistic)} best {self.metric or 'score'}",
             color=color,
+            **options,
         )
 
     def _table(self, budgets: ArrayLike | None) -> dict[str, Floats]:

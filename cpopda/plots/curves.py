@@ -102,6 +102,7 @@ def draw_tuning_curve(
     keys = [] if only else [band_key(band)]
     if only is None and reach < budgets[-1]:
         ax.axvline(reach, color=color, linestyle=":", linewidth=1)
+    if only is None and reach < last:
         open_side = f"past the reach: no {'lower' if minimize else 'upper'} limit"
         keys.append(band_key(open_side, hatched=True))
     widen(ax, "x", (budgets[0], last))

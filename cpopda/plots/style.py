@@ -53,12 +53,13 @@ def literal(text: object) -> str:
 
 
 def log_x(ax: Axes) -> None:
-    """Give `ax` a logarithmic x axis that is labelled 1, 2, 5, 10 and not in powers of ten."""
+    """Give `ax` a logarithmic x axis labelled 1, 2, 5, 10 or 10k, 20k, 50k, not in powers."""
     ax.set_xscale("log")
     low, high = ax.get_xlim()
     marks = (1, 2, 3, 5) if high < 30 * low else (1, 2, 5) if high < 300 * low else (1,)
     ax.xaxis.set_major_locator(ticker.LogLocator(subs=marks))
-    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+    plain, short = ticker.StrMethodFormatter("{x:,.10g}"), ticker.EngFormatter(sep="")
+    ax.xaxis.set_major_formatter(short if high >= 10_000 and low >= 1 else plain)
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
@@ -131,6 +132,8 @@ def draw_band(
     lower, point, upper = (drawable(side, view) for side in sides)
     style = next_style(ax, color)
     style |= {"drawstyle": "steps-post" if steps else "default", "linewidth": 1.2 if only else 1.8}
+    if only == "point":  # a reference, and not one more of the curves
+        style["linestyle"] = "-"
     ax.plot(x, lower if only == "band" else point, label=literal(label), **style)
 
     def fill(where: Any, **options: Any) -> None:

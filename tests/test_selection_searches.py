@@ -125,7 +125,7 @@ def test_intervals_are_bounded_by_the_range_of_the_target():
     space = {"alpha": stats.loguniform(0.1, 100)}
     fitted = RandomizedSearchCV(Ridge(), space, n_iter=4, scoring=scorer, cv=2, random_state=0)
     trials = cpopda.read_trials(fitted.fit(FEATURES, TARGET))
-    assert trials.bounds == (0, 900.5) and "target units" in trials.metric
+    assert trials.bounds == (0, 900.5) and "units of y" in trials.metric
 
 
 def test_a_study_its_database_and_its_table_read_as_sizes(tmp_path):

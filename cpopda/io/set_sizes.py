@@ -39,8 +39,8 @@ class SizeRecord:
     @property
     def metric(self) -> str:
         """A name for tables and axes."""
-        unit = "labels" if self.of_labels else "target units"
-        return f"set size ({unit}, n_cal={self.n_cal}, alpha={self.alpha:g})"
+        what, unit = ("set size", "labels") if self.of_labels else ("width", "units of y")
+        return f"{what} ({unit}, n_cal={self.n_cal}, alpha={self.alpha:g})"
 
     @property
     def note(self) -> str:
@@ -102,6 +102,6 @@ def scorer_sizes(search: Any, table: Table) -> tuple[Table, dict[str, SizeRecord
             columns = {name: table.numbers(name) for name in filter(pattern.fullmatch, table.names)}
             failed = np.any([values == marker for values in columns.values()], axis=0)
             for name, values in columns.items():
-                table = table.replaced(name, as_cells(np.where(failed, np.nan, values)))
+                table = table.replaced(name, as_cells(np.where(failed, np.nan, values).tolist()))
                 records[name] = record
     return table, records

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import cpopda
 
@@ -22,6 +22,7 @@ class Exercise:
     right: Callable
     hint: str
     mistakes: dict[str, Callable]  # by hint
+    tolerance: float = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,18 +39,22 @@ class Verdict:
         return self.correct
 
 
-def same(answer, expected):
+def same(answer, expected, tolerance):
     try:
         answer = np.asarray(answer, dtype=float)
     except (TypeError, ValueError):
         return False
-    return answer.shape == np.shape(expected) and np.allclose(answer, expected, 1e-6, 1e-9)
+    return answer.shape == np.shape(expected) and np.allclose(answer, expected, 0, tolerance)
+
+
+def plain(value):
+    return str(value) if isinstance(value, np.generic) else repr(value)
 
 
 def brief(value):
     """Write a value on one line, with the middle of a long array left out."""
-    with np.printoptions(precision=4, threshold=12, edgeitems=2, legacy="1.25"):
-        return " ".join((f"{value:.6g}" if isinstance(value, float) else repr(value)).split())
+    with np.printoptions(precision=4, threshold=12, edgeitems=2):
+        return " ".join((f"{value:.6g}" if isinstance(value, float) else plain(value)).split())
 
 
 def check(number, function):
@@ -69,7 +74,8 @@ def check(number, function):
         return Verdict(f"{title}: not yet.\nHint: your function has no `return`.")
 
     def agreement(other):
-        return [same(a, other(*case)) for a, case in zip(answers, exercise.cases, strict=True)]
+        pairs = zip(answers, exercise.cases, strict=True)
+        return [same(answer, other(*case), exercise.tolerance) for answer, case in pairs]
 
     if all(passed := agreement(exercise.right)):
         return Verdict(f"{title}: correct.", correct=True)
@@ -139,6 +145,15 @@ def kl_tail(n, a, p):
 
 def rows_for(gap, delta, kl):
     return smallest(lambda n: cpopda.beta_pac_bayes(n, delta=delta, kl=kl) <= gap * n**0.5)
+
+
+def set_sizes(probabilities, labels, alpha, admits=np.less_equal):
+    threshold = cpopda.calibrate(probabilities, labels, score="lac").threshold(alpha)
+    return admits(1 - probabilities, threshold).sum(axis=1)
+
+
+def mean_of(survival):
+    return integrate.quad(survival, 0, 1, points=[0.8, 0.9])[0]
 
 
 rng = np.random.default_rng(0)
@@ -404,5 +419,43 @@ EXERCISES = {
                 lambda gap, models, delta: rows_for(gap, delta, 0)
             ),
         },
+    ),
+    "6.1": Exercise(
+        [(9, 0.1), (100, 0.1), (500, 0.05)],
+        lambda n, alpha: math.log(0.5, stats.beta.median(r := rank(n, alpha), n + 1 - r)),
+        "find the threshold's rank and its level, then solve 0.5 ** (1 / k) = level.",
+        {
+            "1 - alpha is the threshold's level only with unlimited calibration rows.": (
+                lambda n, alpha: math.log(0.5, 1 - alpha)
+            ),
+        },
+    ),
+    "6.2": Exercise(
+        [
+            (np.array([[0.75, 0.25], [0.5, 0.5], [0.125, 0.875]]), np.array([0, 0, 1]), 0.25),
+            (rng.dirichlet(np.ones(5), 40), rng.integers(5, size=40), 0.2),
+        ],
+        lambda *rows: set_sizes(*rows).mean(),
+        "calibrate on the true labels' scores, then count every label within the threshold.",
+        {
+            "a label whose score equals the threshold is in the set.": (
+                lambda *rows: set_sizes(*rows, np.less).mean()
+            ),
+            "count the labels in each row before you average.": (
+                lambda p, labels, alpha: set_sizes(p, labels, alpha).mean() / p.shape[1]
+            ),
+        },
+    ),
+    "6.3": Exercise(
+        [(9, 9, 1), (90, 99, 20), (18, 19, 5)],
+        lambda r, n, k: mean_of(lambda u: stats.binom.cdf(r - 1, n, u) ** k),
+        "the smallest exceeds u only if all do; average that chance over a fine grid of u.",
+        {
+            "that is the largest threshold, and selection keeps the smallest.": (
+                lambda r, n, k: mean_of(lambda u: 1 - stats.binom.sf(r - 1, n, u) ** k)
+            ),
+            "that is the coverage of a candidate chosen beforehand.": lambda r, n, k: r / (n + 1),
+        },
+        tolerance=1e-3,
     ),
 }

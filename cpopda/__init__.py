@@ -9,29 +9,67 @@ from cpopda.bands.cdf import CDFBand, cdf_band
 from cpopda.bands.crossing import band_coverage
 from cpopda.bands.limits import band_limits
 from cpopda.base.messages import GuaranteeWarning
-from cpopda.conformal import *  # noqa: F403
-from cpopda.io import *  # noqa: F403
+from cpopda.conformal.bound import SizeBound, size_bound
+from cpopda.conformal.curve import SizeCurve, size_curve
+from cpopda.conformal.generalization import (
+    GeneralizationGap,
+    ScoreSize,
+    beta_information,
+    beta_pac_bayes,
+    generalization_gap,
+    score_size,
+)
+from cpopda.conformal.interval_scores import IntervalScore, Lp
+from cpopda.conformal.label_scores import APS, RAPS, LabelScore, Score
+from cpopda.conformal.planning import labels_needed
+from cpopda.conformal.split import Calibration, Evaluation, calibrate
+from cpopda.conformal.threshold import conformal_threshold
+from cpopda.io.reading import read_trials
 from cpopda.selection.objectives import size_objective, size_scorer
 from cpopda.selection.planner import SplitPlan, plan_split
 from cpopda.tuning.comparison import Comparison, compare
 from cpopda.tuning.curves import TuningCurve, tuning_curve
 from cpopda.tuning.estimators import expected_best
 from cpopda.tuning.planning import reach, trials_needed
+from cpopda.tuning.trials import Trials
 
 __all__ = [
+    "APS",
     "CDFBand",
+    "Calibration",
     "Comparison",
+    "Evaluation",
+    "GeneralizationGap",
     "GuaranteeWarning",
+    "IntervalScore",
+    "LabelScore",
+    "Lp",
+    "RAPS",
+    "Score",
+    "ScoreSize",
+    "SizeBound",
+    "SizeCurve",
     "SplitPlan",
+    "Trials",
     "TuningCurve",
     "band_coverage",
     "band_limits",
+    "beta_information",
+    "beta_pac_bayes",
+    "calibrate",
     "cdf_band",
     "compare",
+    "conformal_threshold",
     "datasets",
     "expected_best",
+    "generalization_gap",
+    "labels_needed",
     "plan_split",
     "reach",
+    "read_trials",
+    "score_size",
+    "size_bound",
+    "size_curve",
     "size_objective",
     "size_scorer",
     "trials_needed",

@@ -278,7 +278,8 @@ def test_the_bound_needs_beta_and_says_when_it_is_unbounded():
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3])
 def test_gamma_is_equation_10(p):
     r, result = np.array([1e-3, 1, 7]), cpopda.score_size([1], score=cpopda.Lp(p), bounds=(0, 8))
-    np.testing.assert_allclose(result.gamma(r), 2 * r ** (1 / p - 1) / (p * 8), rtol=1e-8)
+    expected = 2 * r ** (1 / p - 1) / (p * 8) * (r <= 8**p)  # no score exceeds R_max
+    np.testing.assert_allclose(result.gamma(r), expected, rtol=1e-8)
     assert result.exact and result.gamma(-1) == 0
 
 
@@ -301,3 +302,18 @@ def test_curves_and_bounds_share_an_axes():
     np.testing.assert_allclose(line.get_data(), [[20, 80], curve.point([20, 80], 0.2)])
     with pytest.raises(ValueError, match="finite bounds"):
         size_curve([0], [1], score="absolute").plot(normalized=True)
+
+
+def test_a_gap_does_not_carry_over_to_another_score():
+    train, test = ([[0.99, 0.01]] * 100, [0] * 100), ([[0.6, 0.4]] * 100, [0] * 100)
+    gap = cpopda.generalization_gap(*train, *test, score="zero_one")
+    design = {"n_cal": 100, "alpha": 0.1, "beta": gap}
+    assert cpopda.size_bound(*train, score="zero_one", **design).size == 1
+    with pytest.raises(ValueError, match="measured for zero_one"):
+        cpopda.size_bound(*train, score="lac", holdout=test[0], delta=0.05, **design)
+
+
+def test_score_size_at_the_ends_of_its_range():
+    sizes = cpopda.score_size([0.5], score=cpopda.Lp(2), bounds=(0, 1), clip=False)
+    assert sizes.size([-np.inf, 0.25, 25, np.inf]).tolist() == [0, 1, 2, 2]
+    assert sizes.gamma([-1, 0, 0.25, 25]).tolist() == [0, np.inf, 2, 0]

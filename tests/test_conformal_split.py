@@ -333,3 +333,35 @@ def test_labels_needed_delivers_its_confidence():
         assert_rate((coverage >= 0.7).sum(), 40_000, 0.9, side=side)
     with pytest.raises(ValueError, match="limit"):
         cpopda.labels_needed(0.1, min_coverage=0.899999)
+
+
+def test_reordered_columns_of_a_data_frame_are_refused():
+    frame = pd.DataFrame([[0.7, 0.2, 0.1]] * 20, columns=["a", "b", "c"])
+    named = cpopda.calibrate(frame, ["a"] * 20, score="lac", classes=["a", "b", "c"])
+    assert named.evaluate(frame, ["a"] * 20, 0.1).coverage == 1
+    prefixed = cpopda.calibrate(frame.add_prefix("p_"), [0] * 20, score="lac")
+    numbered = frame.set_axis([2, 0, 1], axis=1)
+    quantiles = pd.DataFrame({"low": [0.0] * 20, "high": 1.0})
+    intervals = cpopda.calibrate(quantiles, [0.5] * 20, score="cqr")
+    for call in (
+        lambda: named.predict_set(frame[["c", "a", "b"]], 0.1),
+        lambda: prefixed.predict_set(frame[["c", "a", "b"]].add_prefix("p_"), 0.1),
+        lambda: intervals.predict_set(quantiles[["high", "low"]], 0.1),
+        lambda: cpopda.size_curve(numbered, [0] * 20, score="lac"),
+        lambda: cpopda.calibrate(frame, ["a"] * 20, score="lac", classes=["b", "a", "c"]),
+        lambda: cpopda.generalization_gap(
+            frame, [0] * 20, frame[["b", "a", "c"]], [0] * 20, score="lac"
+        ),
+    ):
+        with pytest.raises(ValueError, match="columns in the order"):
+            call()
+    # A default numbering names nothing, so classes= decides.
+    unnamed = pd.DataFrame(frame.to_numpy())
+    scores = cpopda.calibrate(unnamed, [2] * 20, score="lac", classes=[2, 0, 1]).scores
+    assert scores == pytest.approx([0.3] * 20)
+
+
+def test_predictions_in_other_units_draw_a_warning():
+    y = np.linspace(0.1, 0.9, 20)
+    with pytest.warns(cpopda.GuaranteeWarning, match="same units"):
+        cpopda.calibrate(1e5 * y, y, score="absolute", bounds=(0, 1))

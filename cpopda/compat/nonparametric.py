@@ -248,7 +248,7 @@ class EmpiricalDistribution:
         method: str = "ld_highest_density",
         n_jobs: int | None = None,
     ) -> tuple["EmpiricalDistribution", "EmpiricalDistribution", "EmpiricalDistribution"]:
-        """Return a simultaneous band for the CDF (Lourie, Cho and He 2024), computed exactly.
+        """Return a simultaneous band for the CDF (Lourie, Cho and He 2023), computed exactly.
 
         Parameters
         ----------

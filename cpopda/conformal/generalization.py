@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from cpopda.base.checks import (
     Floats,
     Seed,
+    as_floats,
     check_count,
     check_fraction,
     check_number,
@@ -26,11 +27,12 @@ from cpopda.base.checks import (
     unwrap,
 )
 from ..base.results import Result, Summary, counted
-from .interval_scores import spaced_ranks
+from .interval_scores import Lp, spaced_ranks
 from .label_scores import Score, ZeroOne
 from cpopda.conformal.rows import (
     Setting,
     check_finite,
+    check_order,
     check_predictions,
     check_setting,
     first_answers,
@@ -47,9 +49,9 @@ MOST_ROWS = 10**15
 def check_nonnegative(value: Any, name: str) -> float:
     """Return a number that is at least zero."""
     number = check_number(value, name)
-    if number < 0:
+    if number < -1e-12:  # a divergence that should be 0 can round to a little less
         raise ValueError(f"{name} cannot be negative, but is {number:g}.")
-    return number
+    return max(number, 0.0)
 
 
 def beta_pac_bayes(n_tr: int, *, delta: float, kl: float) -> float:
@@ -118,6 +120,7 @@ def pooled_scores(
     """Return scores of shape (models, rows), whose CDF is (12) with Q uniform over the models."""
     name = f"{prefix}_predictions"
     array = check_predictions(predictions, setting.score, setting.draws, name)
+    check_order(predictions, setting, name)
     single, generator = replace(setting, draws="fixed"), check_rng(rng)
     scores, answers = [], None
     for model in array if setting.draws == "all" else [array]:
@@ -267,9 +270,13 @@ class ScoreSize(Result):
 
     def size(self, r: ArrayLike) -> Any:
         """Return S(r), the mean size of the sets at threshold `r`."""
-        thresholds = check_finite(r, "r")
-        measure = self._rows.setting.known_size if self.exact else self._rows.mean_size
-        return unwrap(measure(thresholds.ravel()).reshape(thresholds.shape))
+        thresholds, setting = as_floats(r, "r"), self._rows.setting
+        measure = setting.known_size if self.exact else self._rows.mean_size
+        largest, finite = setting.size_range[1], np.isfinite(thresholds)
+        sizes = measure(np.where(finite, thresholds, 0).ravel()).reshape(thresholds.shape)
+        return unwrap(
+            np.where(finite, sizes.clip(max=largest), np.where(thresholds > 0, largest, 0))
+        )
 
     def gamma(self, r: ArrayLike, *, window: float | None = None) -> Any:
         """Return the slope of `size` at `r`, as a share of all answers; for "zero_one", its jump.
@@ -283,6 +290,11 @@ class ScoreSize(Result):
         if isinstance(setting.score, ZeroOne):
             jump = self.size(thresholds) - self.size(np.nextafter(thresholds, -np.inf))
             return unwrap(jump / setting.extent)
+        if self.exact and window is None and isinstance(setting.score, Lp):  # (10), exact at 0
+            p, inside = setting.score.p, (thresholds >= 0) & (thresholds <= setting.largest_score)
+            with np.errstate(divide="ignore"):
+                slope = 2 * abs(thresholds) ** (1 / p - 1) / (p * setting.extent)
+            return unwrap(np.where(inside, slope, 0))
         if window is not None:
             half = check_positive(window, "window") / 2
         elif self.exact:

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['SCORES', 'UNBOUNDED', 'CHUNK', 'SLACK', 'check_score', 'Setting', 'Rows', 'LabelRows', 'IntervalRows', 'check_finite',
-           'check_predictions', 'check_classes', 'check_setting', 'read_rows', 'first_answers']
+           'check_predictions', 'column_names', 'check_order', 'check_classes', 'check_setting', 'read_rows',
+           'first_answers']
 
 # %% ../../nbs/conformal/04_rows.ipynb #c6d75dd7
 import functools
@@ -72,6 +73,7 @@ class Setting:
     bounds: Bounds
     clip: bool
     draws: str
+    columns: tuple[str, ...] = ()  # the names of the predictions' columns, if they had any
 
     @property
     def name(self) -> str:
@@ -288,13 +290,20 @@ class IntervalRows(Rows):
     def __init__(self, setting: Setting, predictions: Floats, name: str) -> None:
         assert isinstance(setting.score, IntervalScore)
         self.score = setting.score
-        prepared = self.score._prepare(check_finite(predictions, name), setting.bounds).view()
+        self.given = check_finite(predictions, name)
+        prepared = self.score._prepare(self.given, setting.bounds).view()
         prepared.flags.writeable = False
         super().__init__(setting, prepared)
 
     def answers(self, y: ArrayLike, name: str = "y") -> Floats:
         targets = check_finite(self.column(y, name), name)
         check_within(targets, self.setting.bounds, name)
+        far = abs(self.given - self.predictions).reshape(len(self), -1) > self.setting.extent
+        if far[:, 0].mean() > 0.5:
+            warn(
+                f"Most predictions lie far outside bounds {self.setting.bounds}, and were clipped "
+                f"to them. Check that they are in the same units as {name}."
+            )
         return targets
 
     def scores(self, answers: Floats) -> Floats:
@@ -388,11 +397,36 @@ def check_predictions(predictions: ArrayLike, score: Score, draws: str, name: st
     if array.size == 0:
         raise ValueError(f"{name} is empty. Pass at least one row.")
     if not fits:
+        hint = ""
+        if array.ndim == 3 and draws != "all":
+            hint = ' For a leading axis of models, pass draws="all".'
+        elif array.ndim == 1 and isinstance(score, LabelScore):
+            hint = (
+                " For two classes pass columns 1 - p and p; for predicted labels, one-hot rows. "
+                "A single row needs its own brackets."
+            )
         raise ValueError(
-            f"{name} has shape {array.shape}, but {score!r} with draws={draws!r} takes {wanted}. "
-            "A single row needs its own brackets."
+            f"{name} has shape {array.shape}, but {score!r} with draws={draws!r} "
+            f"takes {wanted}.{hint}"
         )
     return array
+
+
+def column_names(predictions: Any) -> tuple[str, ...]:
+    """Return the names of a data frame's columns, unless they are only its default numbering."""
+    columns = getattr(predictions, "columns", ())
+    return () if type(columns).__name__ == "RangeIndex" else tuple(map(str, columns))
+
+
+def check_order(predictions: Any, setting: Setting, name: str) -> None:
+    """Refuse a data frame whose column names show that they are in another order."""
+    found = column_names(predictions)
+    for expected in (tuple(map(str, setting.classes or ())), setting.columns):
+        if found != expected and sorted(found) == sorted(expected):
+            raise ValueError(
+                f"{name} has its columns in the order {list(found[:12])}, but they are read by "
+                f"position as {list(expected[:12])}. Reorder them, or correct classes=."
+            )
 
 
 def check_classes(classes: ArrayLike | None, columns: int) -> tuple[Any, ...]:
@@ -431,7 +465,10 @@ def check_setting(
         labels = check_classes(classes, array.shape[-1])
     elif classes is not None:
         raise ValueError(f"classes is for labels, but {rule!r} scores a real target. Omit it.")
-    return Setting(rule, labels, check_bounds(bounds), check_flag(clip, "clip"), draws), array
+    support, clip = check_bounds(bounds), check_flag(clip, "clip")
+    setting = Setting(rule, labels, support, clip, draws, column_names(predictions))
+    check_order(predictions, setting, name)
+    return setting, array
 
 
 def read_rows(
@@ -440,6 +477,7 @@ def read_rows(
     """Check predictions against a setting, and draw each row's model and noise."""
     score, generator = setting.score, check_rng(rng)
     array = check_predictions(predictions, score, setting.draws, name)
+    check_order(predictions, setting, name)
     if setting.draws == "all":
         models, count = array.shape[:2]
         array = check_finite(array, name)[generator.integers(models, size=count), np.arange(count)]

@@ -111,11 +111,11 @@ class Comparison(Result):
         """
         return None if self._curves[0].statistic == "mean" else dict(self._rates)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, legend: bool = True) -> "Axes":
         """Draw every model's curve and band on one Axes, and return it."""
         first, last = min(self.budgets[0], max(self._prices)), 2 * self.budgets[-1]
         for name, curve, price in zip(self.names, self._curves, self._prices, strict=True):
-            ax = curve._draw(ax, name, None, first, last, price, self.unit)
+            ax = curve._draw(ax, name, None, first, last, price, self.unit, show_legend=legend)
         assert ax is not None
         return ax
 
@@ -175,8 +175,10 @@ class Comparison(Result):
         name, curve, price = min(models, key=lambda model: model[1].reach * model[2])
         if curve.statistic != "mean":
             more = "a larger focus" if curve.focus else "a focus"
+            same = all(c.reach * p == curve.reach * price for _, c, p in models)
             notes.append(
-                f"The band of {name} reaches {rounded_down(curve.reach)} trials"
+                f"{'Each band' if same else f'The shortest band, of {name},'} "
+                f"reaches {rounded_down(curve.reach)} trials"
                 + (f" ({curve.reach * price:,.3g} {self.unit})" if self.by == "cost" else "")
                 + f". More trials, or {more} chosen beforehand, would extend it."
             )
@@ -258,7 +260,8 @@ def compare(
         The confidence of each model's band.
     by : {"trials", "cost"}
         Compare at equal trials, or at equal cost. A cost of c buys c / (mean cost) trials, and
-        the bands leave out the error in that mean.
+        the bands leave out the error in that mean. If costs vary, this flatters a budget of
+        only one or two trials, which may finish none.
     budgets : array_like, optional
         Up to 10,000 budgets to judge, in the unit of `by`. The default runs from one trial to
         the shortest reach.

@@ -267,7 +267,7 @@ def tuning_curve(
 ) -> TuningCurve:
     """Return the best score to expect at each budget, with a simultaneous confidence band.
 
-    The method is that of Lourie, Cho and He (2024), *Show Your Work with Confidence*, with the
+    The method is that of Lourie, Cho and He (2023), *Show Your Work with Confidence*, with the
     band computed exactly. It assumes independent trials from one search distribution, as in a
     random search, and a number of trials that was fixed beforehand.
 

@@ -64,6 +64,15 @@ def test_stored_results_open_whole(path):
         assert isinstance(result.plot(), Axes) and str(result)
 
 
+def test_a_stored_calibration_still_predicts(results):
+    stored = pickle.loads((DATA / "pickles" / "format_1.pickle").read_bytes())
+    for case, rows in [("calibrate_labels", np.eye(10)), ("calibrate_intervals", [0.1, 0.5])]:
+        sets = [
+            calibration.predict_set(rows, 0.1) for calibration in (stored[case][0], results[case])
+        ]
+        np.testing.assert_allclose(*sets)
+
+
 def test_every_public_name_has_an_entry_and_an_example():
     text = "".join(reference.pages().values())
     for name, item in reference.public().items():

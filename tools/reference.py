@@ -100,7 +100,8 @@ def entry(name: str, item: Any) -> Iterator[str]:
     notebook = re.search(r"File to edit: \S*nbs/(\S+\.ipynb)", source)
     yield f"[Derivation and source](../{notebook[1]})"
     for member, value in members(item).items() if inspect.isclass(item) else ():
-        yield from (f"#### `{name}.{member}`", call(member, value), markdown(value))
+        if text := markdown(value):  # the others are among the class's attributes
+            yield from (f"#### `{name}.{member}`", call(member, value), text)
 
 
 def commands(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:

@@ -9,11 +9,11 @@ __all__ = ['run_plan_trials', 'run_plan_labels', 'add_plan_commands']
 from argparse import Namespace
 from typing import Any
 
+from ..bands.future import name_of
 from ..base.results import Summary, counted, percent
 from .options import add_band, add_command, add_direction, picked
 from .output import Report
 from ..conformal.planning import labels_needed
-from ..tuning.arguments import name_of
 from ..tuning.planning import trials_needed
 
 # %% ../../nbs/cli/05_plans.ipynb #29165836

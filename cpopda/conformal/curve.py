@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..bands.cdf import Envelope, StepCDF, envelope, tie_notes
-from ..bands.future import order_level
+from ..bands.future import check_statistic, name_of, order_level, quantile_of
 from ..bands.limits import check_design, solve_limits
-from ..base.checks import Floats, Ints, Seed, check_choice, check_flag, check_fraction, unwrap
+from ..base.checks import Floats, Ints, Seed, check_flag, check_fraction, unwrap
 from ..base.results import Result, Summary, counted, distinct, percent
 from .label_scores import Score, ZeroOne
 from .rows import Setting, check_setting, first_answers, read_rows
@@ -172,8 +172,7 @@ class SizeCurve(SizeResult):
             return size_sum(
                 binomial_tail, np.append(0, side.levels[:-1]), side.values, n_cal, alpha
             )
-        quantile = 0.5 if isinstance(self.statistic, str) else self.statistic
-        return size_quantile(side, quantile, n_cal, alpha)
+        return size_quantile(side, quantile_of(self.statistic), n_cal, alpha)
 
     def lower(self, n_cal: ArrayLike, alpha: ArrayLike) -> Any:
         """Return the band's lower end."""
@@ -223,9 +222,7 @@ class SizeCurve(SizeResult):
         return self.lower(n_cal, alpha), self.point(n_cal, alpha), self.upper(n_cal, alpha)
 
     def _words(self) -> tuple[str, str, str]:
-        named = isinstance(self.statistic, str)
-        statistic = str(self.statistic) if named else f"{self.statistic:g}-quantile"
-        return self._setting.name, statistic, f"{percent(self.confidence)} band"
+        return self._setting.name, name_of(self.statistic), f"{percent(self.confidence)} band"
 
     def _default_design(self) -> tuple[int, None]:
         return len(self.scores), None
@@ -326,10 +323,7 @@ def size_curve(
     >>> [round(end(100, 0.1), 2) for end in (curve.lower, curve.point, curve.upper)]
     [1.0, 1.06, 1.64]
     """
-    if isinstance(statistic, str):
-        check_choice(statistic, "statistic", ("mean", "median"))
-    else:
-        statistic = check_fraction(statistic, "statistic")
+    statistic = check_statistic(statistic)
     rows = read_rows(*check_setting(predictions, score, classes, bounds, clip, draws), rng)
     m, confidence, method = check_design(len(rows), confidence, method, "The number of rows")
     scores = np.sort(rows.scores(first_answers(rows, y, classes)))

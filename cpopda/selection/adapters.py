@@ -125,10 +125,12 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> Any:
+        """The number of features that the fitted estimator takes."""
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:
+        """Their names, if the estimator was fitted on a data frame."""
         return self.estimator_.feature_names_in_
 
     def __sklearn_clone__(self) -> Any:

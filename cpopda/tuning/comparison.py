@@ -15,14 +15,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..bands.future import name_of
 from ..bands.limits import check_design
 from ..base.checks import Floats, check_choice, check_positive, check_vector, unwrap
 from ..base.results import Result, Summary, distinct, percent
-from .arguments import check_search, name_of
+from .arguments import check_search
 from .curves import TuningCurve, round_budgets, rounded_down, tuning_curve
 from .evidence import GRADES, false_alarm_rates, grade
 from .trials import Trials
-from .verdicts import listing, pair_verdict
+from .verdicts import joined, pair_verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,7 +94,7 @@ class Comparison(Result):
             )
             for a, b in itertools.combinations(self.names, 2)
         ]
-        sizes = listing([f"{len(curve.scores):,}" for curve in self._curves])
+        sizes = joined([f"{len(curve.scores):,}" for curve in self._curves])
         every = self.by == "trials" and budgets[0] % 1 == 0 and (np.diff(budgets) == 1).all()
         checked = "" if every or len(budgets) == 1 else f", compared at {len(budgets):,} budgets"
         return (
@@ -163,11 +164,11 @@ class Comparison(Result):
             shares = [f"{100 * r:.2g}%" if r >= 1e-4 else "under 0.01%" for r in rates.values()]
             notes = [
                 "If the models did not differ, this design would still show weak, fair and strong "
-                f"evidence (or better) at some budget {listing(shares)} of the time."
+                f"evidence (or better) at some budget {joined(shares)} of the time."
             ]
         models = list(zip(self.names, self._curves, self._prices, strict=True))
         if self.by == "cost":
-            prices = listing([f"{price:,.6g} for {name}" for name, _, price in models])
+            prices = joined([f"{price:,.6g} for {name}" for name, _, price in models])
             notes.append(
                 f"The mean cost of a trial ({self.unit}) is {prices}. The bands leave out the "
                 "error in these means."
@@ -184,7 +185,7 @@ class Comparison(Result):
             )
         metrics = {curve.metric for curve in self._curves} - {None}
         if len(metrics) > 1:
-            notes.append(f"The metrics have different names: {listing(sorted(map(str, metrics)))}.")
+            notes.append(f"The metrics have different names: {joined(sorted(map(str, metrics)))}.")
         return notes + [f"{name}: {note}" for name, curve, _ in models for note in curve.notes]
 
     def _summary(self) -> Summary:
@@ -229,7 +230,7 @@ def _prices(models: Mapping[str, Trials]) -> tuple[tuple[float, ...], str]:
     units = sorted({trials.cost for trials in models.values() if trials.cost})
     if len(units) > 1:
         raise ValueError(
-            f"The costs have different names ({listing(units)}), so may be in different units. "
+            f"The costs have different names ({joined(units)}), so may be in different units. "
             "Read the same cost for every model, or give the columns one name."
         )
     return tuple(trials.mean_cost or 0.0 for trials in models.values()), (*units, "cost")[0]
@@ -296,7 +297,7 @@ def compare(
     lowered = [repr(name) for name, trials in searches.items() if trials.minimize]
     if 0 < len(lowered) < len(models):
         raise ValueError(
-            f"The models have different directions: lower is better only for {listing(lowered)}. "
+            f"The models have different directions: lower is better only for {joined(lowered)}. "
             "Compare one metric, with one direction."
         )
     by = check_choice(by, "by", ("trials", "cost"))

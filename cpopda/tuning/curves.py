@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bands.cdf import Envelope, envelope, tie_notes
+from ..bands.future import check_statistic, name_of, quantile_of
 from ..bands.limits import check_design
 from ..base.checks import Bounds, Floats, Ints, check_number, check_positive, unwrap
 from ..base.results import Result, Summary, counted, distinct, percent
-from .arguments import check_search, check_statistic, name_of, quantile_of
+from .arguments import check_search
 from .best import best_index, best_mean, crossings
 from .estimators import NO_MEAN
 from .focus import check_focus, widest_focus

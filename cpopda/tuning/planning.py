@@ -10,10 +10,10 @@ import math
 from typing import Any
 
 from ..bands.crossing import MAX_SCORES
+from ..bands.future import check_statistic, quantile_of
 from ..bands.limits import Limits, check_design, solve_limits
 from ..base.checks import check_count, check_flag, check_number, check_positive
 from ..base.messages import progress
-from .arguments import check_statistic, quantile_of
 from .focus import can_buy, check_focus, focused_limits
 
 # %% ../../nbs/tuning/06_planning.ipynb #8db47de2

@@ -13,7 +13,6 @@ import warnings
 
 from harness import Row, table
 
-# isort: split
 import numpy as np
 from opda.nonparametric import EmpiricalDistribution
 
@@ -107,7 +106,7 @@ def curve_rows(model, n, generator):
     ]
 
 
-def run(sizes=(48, 256)) -> list[Row]:
+def run(sizes=(48, 256, 1024)) -> list[Row]:
     rows = []
     for n in sizes:
         generator = np.random.default_rng(0)

@@ -6,7 +6,6 @@ import warnings
 
 from harness import Row, faster, megabytes, memory, seconds, table, within
 
-# isort: split
 import numpy as np
 from mapie.classification import SplitConformalClassifier
 from scipy import special

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from harness import Row, seconds, table, within
 
-# isort: split
 import numpy as np
 import pandas as pd
 

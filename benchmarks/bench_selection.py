@@ -4,7 +4,6 @@ from functools import partial
 
 from harness import Row, seconds, table, within
 
-# isort: split
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer

@@ -64,8 +64,9 @@ def test_saved_outputs_are_fit_to_publish(path):
     for cell in code_cells(path):
         for output in cell["outputs"]:
             assert output["output_type"] != "error" and output.get("name") != "stderr"
-            if "image/png" in output.get("data", {}):
-                assert "fig-alt" in "".join(cell["source"]), "a figure has no alt text"
+        has_figure = any("image/png" in output.get("data", {}) for output in cell["outputs"])
+        has_alt_text = "#| fig-alt" in "".join(cell["source"])
+        assert has_figure == has_alt_text, "a figure has no alt text, or failed to draw"
 
 
 def test_export_is_fresh(tmp_path):

@@ -39,6 +39,7 @@ def test_results_have_one_shape(results):
         ax = result.plot()
         assert isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel()
         assert result.plot(ax=ax) is ax
+        ax.figure.canvas.draw()
         with pytest.raises(FrozenInstanceError):
             result.extra = 1
         arrays = [value for value in vars(result).values() if isinstance(value, np.ndarray)]

@@ -47,7 +47,7 @@ def examples() -> dict[str, Any]:
         "generalization_gap": cpopda.generalization_gap(
             x[::2], y[::2], x[1::2], y[1::2], score="absolute"
         ),
-        "plan_split": cpopda.plan_split(Ridge(), x[:, None], y, 100, 0.1, score="absolute", rng=0),
+        "plan_split": cpopda.plan_split(Ridge(), x[:, None], y, 200, 0.1, score="absolute", rng=0),
     }
 
 

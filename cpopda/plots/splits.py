@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from ..base.checks import Floats
 from .style import band_key, draw_band, get_axes, legend, robust_range
@@ -38,7 +37,7 @@ def draw_splits(
     ax.plot(best, sides[1][at], "o", color=color, label=f"recommended: {best:,} train")
     keys = [band_key(band)]
     if measured < n_train[-1]:
-        keys.append(Patch(facecolor="none", edgecolor="0.6", hatch="////", label="extrapolated"))
+        keys.append(band_key("extrapolated", hatched=True))
     ax.set(xlabel=xlabel, ylabel=ylabel)
     legend(ax, keys, loc="upper center")
     return ax

@@ -236,6 +236,7 @@ def test_trials_needed_by_brute_force(budget, design):
         (lambda: tuning_curve([1], method="bootstrap"), ValueError, "method must be one of"),
         (lambda: tuning_curve([1], minimize="no"), TypeError, "minimize"),
         (lambda: tuning_curve([1], statistic="max"), ValueError, "statistic"),
+        (lambda: tuning_curve([1], statistic=1e-17, minimize=True), ValueError, "from 1e-9"),
         (lambda: tuning_curve([1], statistic="mean", focus=8), ValueError, "cannot be focused"),
         (lambda: tuning_curve([1], focus=2.5), ValueError, "focus must be a whole"),
         (lambda: tuning_curve([-INF, INF], statistic="mean"), ValueError, "no mean"),

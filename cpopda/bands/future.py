@@ -33,7 +33,10 @@ def order_level(quantile: ArrayLike, rank: ArrayLike, size: ArrayLike) -> Floats
 def check_statistic(statistic: Any) -> str | float:
     """Return "median", "mean" or a quantile level."""
     if not isinstance(statistic, str):
-        return check_fraction(statistic, "statistic")
+        level = check_fraction(statistic, "statistic")
+        if not 1e-9 <= level <= 1 - 1e-9:  # the mirrored level, 1 - level, would lose its digits
+            raise ValueError(f"statistic must lie from 1e-9 to 1 - 1e-9, not {level!r}.")
+        return level
     if statistic not in ("median", "mean"):
         raise ValueError(
             "statistic must be 'median', 'mean' or a quantile given as a number between 0 and 1, "

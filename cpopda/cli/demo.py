@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.results import Summary
+from ..base.results import Summary, percent
 from .options import add_command
 from .output import Report
 from .sizes import size_report
@@ -32,11 +32,13 @@ def run_demo(arguments: Namespace) -> Report:
         svm, tuning, size = result.curves["SVM"], result._summary(), size_answer.summaries()[0]
         tuning_reading = (
             f"To read a row: with 5 trials, half of all SVM searches reach {svm.point(5):.3f} or "
-            f"better. The true figure is between {svm.lower(5):.3f} and {svm.upper(5):.3f}."
+            f"better. With {percent(svm.confidence)} confidence, the true figure is between "
+            f"{svm.lower(5):.3f} and {svm.upper(5):.3f}."
         )
         size_reading = (
             "To read a row: calibrate the best MLP on 100 labels for 95% coverage, and its sets "
-            f"will average {sizes.point(100, 0.05):.2f} of the 10 digits. The true figure is "
+            f"will average {sizes.point(100, 0.05):.2f} of the 10 digits. With "
+            f"{percent(sizes.confidence)} confidence, the true figure is "
             f"between {sizes.lower(100, 0.05):.2f} and {sizes.upper(100, 0.05):.2f}."
         )
         return [

@@ -215,9 +215,12 @@ def test_grid_and_halving_searches_warn_live_and_exported():
     space = {"ccp_alpha": stats.uniform(0, 0.1)}
     halving = fitted(HalvingRandomSearchCV, space, n_candidates=9, random_state=0)
     for search, message, n in [(grid, "grid search", 6), (halving, "halving", 9)]:
-        for source in (search, io.StringIO(pd.DataFrame(search.cv_results_).to_csv())):
+        table = pd.DataFrame(getattr(search, "all_cv_results_", search.cv_results_))
+        for source in (search, io.StringIO(table.to_csv())):
             with pytest.warns(GuaranteeWarning, match=message):
                 assert len(read_trials(source).scores) == n
+    with pytest.raises(ValueError, match="all_cv_results_"):
+        read_trials(table[table["iter"] == table["iter"].max()])
 
 
 def test_mlflow_comes_oldest_first_without_its_parent():

@@ -140,7 +140,9 @@ def from_estimator(estimator: Any) -> Search:
     kind = type(estimator).__name__
     if not hasattr(estimator, "cv_results_"):
         raise ValueError(f"This {kind} has no cv_results_. Pass a search, and call its fit first.")
-    search = recognise(from_mapping(estimator.cv_results_, f"The {kind}"))
+    # From scikit-learn 1.10, a halving search's cv_results_ has only its last round.
+    results = getattr(estimator, "all_cv_results_", estimator.cv_results_)
+    search = recognise(from_mapping(results, f"The {kind}"))
     search.order = np.arange(len(search.table), dtype=float)
     search.table, records = scorer_sizes(estimator, search.table)
     search.mark_sizes(records)

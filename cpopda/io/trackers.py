@@ -133,7 +133,12 @@ def scikit_learn(table: Table) -> Search | None:
         search.seconds = lambda rows: len(folds) * rows.numbers("mean_fit_time")
     if table.has("iter", "n_resources"):
         rounds = table.numbers("iter", allow_missing=False)
-        search.table = table.take(np.flatnonzero(rounds == rounds.min()))
+        if rounds.min() > 0:
+            raise ValueError(
+                f"{table.source} has only the later rounds of a successive-halving search, whose "
+                "survivors are not a random sample. Export the search's all_cv_results_ instead."
+            )
+        search.table = table.take(np.flatnonzero(rounds == 0))
         search.doubts.append(
             "This is a successive-halving search, whose later rounds are not a random sample. "
             "Only its first round is read, which scored every candidate with the fewest resources."

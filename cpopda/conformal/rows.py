@@ -207,9 +207,8 @@ class LabelRows(Rows):
         step = max(CHUNK // len(ones), 1)
         for start in range(0, len(self), step):
             chunk = self.predictions[start : start + step]
-            with np.errstate(invalid="ignore", over="ignore"):
-                sums = chunk @ ones  # first, as it pulls the chunk into the cache fastest
-            if not (1 - SLACK <= sums.min() <= sums.max() <= 1 + SLACK and chunk.min() >= 0):
+            sums = chunk @ ones if chunk.min() >= 0 else ones * np.nan
+            if not 1 - SLACK <= sums.min() <= sums.max() <= 1 + SLACK:
                 raise ValueError(self.fault())
             yield slice(start, start + step)
 

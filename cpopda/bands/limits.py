@@ -8,6 +8,7 @@ __all__ = ['Intervals', 'METHODS', 'MAX_RANKS', 'limits_at', 'largest_miss', 'Li
 
 # %% ../../nbs/bands/03_limits.ipynb #bc96fc7f
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from scipy import special
 from .crossing import MAX_SCORES, stay_probability
 from .intervals import equal_tailed, highest_density
 from ..base.checks import Floats, Ints, check_choice, check_count, check_fraction
+from ..base.messages import progress
 from ..base.results import frozen
 
 # %% ../../nbs/bands/03_limits.ipynb #2805643e
@@ -111,11 +113,11 @@ def _calibrate(n: int, confidence: float, method: str) -> Limits:
     x, slope = (math.log(1 - confidence), 1.0) if constant else _first_guess(n, confidence)
     tolerance = min(1e-10, 1e-3 * (1 - confidence))
     previous = None
-    while True:
+    for _ in progress(itertools.count(), "band limits", quick=n < 30_000):
         *_, coverage = band = _band_at(n, math.exp(x), method)
         no_closer = high - low < 1e-9 and coverage > confidence  # rounding allows no better
         if abs(coverage - confidence) <= tolerance or no_closer:
-            return band
+            break
         low, high = (x, high) if coverage > confidence else (low, x)
         if 0 < coverage < 1:
             y = math.log(math.log(coverage) / math.log(confidence))
@@ -125,6 +127,7 @@ def _calibrate(n: int, confidence: float, method: str) -> Limits:
             x -= y / slope
         if not low < x < high:
             x = (low + high) / 2 if high - low >= 1e-9 else low
+    return band
 
 # %% ../../nbs/bands/03_limits.ipynb #2690677b
 @functools.lru_cache(maxsize=256)

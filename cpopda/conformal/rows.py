@@ -187,7 +187,7 @@ class Rows(ABC):
         """Return the range of thresholds over which the sets grow."""
 
 # %% ../../nbs/conformal/04_rows.ipynb #747e18ef
-CHUNK = 2**16  # numbers
+CHUNK = 2**18  # numbers
 SLACK = 0.02  # how far a row's total may be from 1
 
 
@@ -207,8 +207,9 @@ class LabelRows(Rows):
         step = max(CHUNK // len(ones), 1)
         for start in range(0, len(self), step):
             chunk = self.predictions[start : start + step]
-            sums = chunk @ ones if chunk.min() >= 0 else ones * np.nan
-            if not 1 - SLACK <= sums.min() <= sums.max() <= 1 + SLACK:
+            with np.errstate(all="ignore"):
+                sums = chunk @ ones  # first, since it waits least for memory
+            if not (1 - SLACK <= sums.min() <= sums.max() <= 1 + SLACK and chunk.min() >= 0):
                 raise ValueError(self.fault())
             yield slice(start, start + step)
 

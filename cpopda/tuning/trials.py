@@ -215,8 +215,8 @@ class Trials(Result):
     def _summary(self) -> Summary:
         ranked = np.sort(self.scores) if self.minimize else np.sort(self.scores)[::-1]
         header = ["best", "median", "worst"]
-        middle = ranked[[(len(ranked) - 1) // 2, len(ranked) // 2]].tolist()
-        row = distinct(np.array([ranked[0], sum(middle) / 2, ranked[-1]])).tolist()
+        middle = (len(ranked) - self.minimize) // 2  # the lower one of two, as on a tuning curve
+        row = distinct(ranked[[0, middle, -1]]).tolist()
         if self.mean_cost is not None:
             header.append(f"mean {self.cost or 'cost'}")
             row.append(distinct(np.array(self.mean_cost)).item())

@@ -39,6 +39,10 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         return np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths. Make them equal.") from None
+    except (RuntimeError, TypeError):
+        if not isinstance(values, list | tuple):
+            raise
+        return as_array([as_array(item, name) for item in values], name)  # a list of tensors
 
 
 def first_where(values: NDArray[Any], wrong: NDArray[Any], name: str) -> str:
@@ -59,7 +63,10 @@ def as_floats(values: Any, name: str, *, allow_nan: bool = False) -> Floats:
         if not all(is_real):
             culprit = first_where(array, ~np.reshape(is_real, array.shape), name)
             raise TypeError(f"{culprit}, which is not a number. Convert or remove it.")
-    floats: Floats = array.astype(np.float64, copy=False)
+    try:
+        floats: Floats = array.astype(np.float64, copy=False)
+    except OverflowError:
+        raise ValueError(f"{name} has a number beyond 1e308. Check it, or rescale.") from None
     if not allow_nan and floats.size and np.isnan(floats.min()):
         raise ValueError(
             f"{first_where(floats, np.isnan(floats), name)}. NaN has no rank: "
@@ -143,6 +150,10 @@ def check_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def _readings(value: Any, name: str) -> tuple[float, float]:
+    return check_number(value, name), float(as_floats(value, name))
+
+
 def check_bounds(bounds: Any) -> Bounds:
     """Return ``(low, high)``. None, for the pair or for one end, means unbounded."""
     if bounds is None:
@@ -150,8 +161,8 @@ def check_bounds(bounds: Any) -> Bounds:
     if isinstance(bounds, str | Set | Mapping) or np.shape(np.array(bounds, object)) != (2,):
         raise TypeError(f"bounds must be a pair (low, high), such as (0, 1), not {bounds!r}.")
     low, high = bounds
-    low = -math.inf if low is None else check_number(low, "bounds[0]")
-    high = math.inf if high is None else check_number(high, "bounds[1]")
+    low = -math.inf if low is None else min(_readings(low, "bounds[0]"))
+    high = math.inf if high is None else max(_readings(high, "bounds[1]"))
     if not low < high:
         raise ValueError(f"bounds must be (low, high) with low < high, not ({low:g}, {high:g}).")
     return low, high
@@ -162,9 +173,11 @@ def check_within(values: Floats, bounds: Bounds, name: str) -> None:
     low, high = bounds
     outside = (values < low) | (values > high)
     if outside.any():
+        remedy = "Check the units, or widen bounds to the range that is possible."
+        if np.allclose(values[outside], values[outside].clip(low, high), rtol=1e-6, atol=1e-12):
+            remedy = "That is within rounding, such as float32's. Widen bounds a little."
         raise ValueError(
-            f"{first_where(values, outside, name)}, outside bounds ({low:g}, {high:g}). "
-            "Check the units, or widen bounds to the range that is possible."
+            f"{first_where(values, outside, name)}, outside bounds ({low:g}, {high:g}). {remedy}"
         )
 
 

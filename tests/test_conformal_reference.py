@@ -31,11 +31,23 @@ def close(expected):
     return pytest.approx(expected, rel=1e-11, abs=1e-14)
 
 
-class Capped(cpopda.Lp):
-    """The cases take R_max to be half of the target's range, as for a prediction at its middle."""
+class Capped(cpopda.IntervalScore):
+    """Lp, with the cases' R_max: half of the target's range, as for a prediction at its middle."""
+
+    def __init__(self, p):
+        self.lp = cpopda.Lp(p)
+
+    def target_scores(self, predictions, y):
+        return self.lp.target_scores(predictions, y)
+
+    def interval(self, predictions, threshold):
+        return self.lp.interval(predictions, threshold)
+
+    def length(self, thresholds):
+        return self.lp.length(thresholds)
 
     def largest(self, bounds):
-        return ((bounds[1] - bounds[0]) / 2) ** self.p
+        return ((bounds[1] - bounds[0]) / 2) ** self.lp.p
 
 
 class Given(cpopda.LabelScore):

@@ -365,3 +365,42 @@ def test_predictions_in_other_units_draw_a_warning():
     y = np.linspace(0.1, 0.9, 20)
     with pytest.warns(cpopda.GuaranteeWarning, match="same units"):
         cpopda.calibrate(1e5 * y, y, score="absolute", bounds=(0, 1))
+
+
+@pytest.mark.parametrize(("parent", "arguments"), [(APS, ()), (RAPS, ()), (Lp, (2,))])
+def test_a_subclass_of_a_built_in_score_is_refused(parent, arguments):
+    score = type("Mine", (parent,), {})(*arguments)
+    with pytest.raises(TypeError, match=f"Mine inherits from {parent.__name__},"):
+        calibrate(P, Y, score=score)
+
+
+def test_a_score_may_wrap_a_built_in_one():
+    class Softened(cpopda.LabelScore):
+        randomized = True
+
+        def label_scores(self, probabilities, noise):
+            roots = np.sqrt(probabilities)
+            return APS(randomized=True).label_scores(roots / roots.sum(1, keepdims=True), noise)
+
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(300):
+        p, y = labelled(rng, rng.dirichlet(np.full(5, 0.3), 10))
+        sets = calibrate(p[1:], y[1:], score=Softened(), classes=range(5), rng=rng).predict_set
+        hits += sets(p[:1], 0.2, rng=rng)[0, y[0]]
+    assert_rate(hits, 300, 0.8)
+
+
+def test_swapped_quantiles_draw_a_warning():
+    predictions, y = regression(np.random.default_rng(0), 50, "cqr")
+    with pytest.warns(GuaranteeWarning, match="50 of 50 rows"):
+        calibrate(predictions[:, ::-1], y, score="cqr")
+    calibration = calibrate(predictions, y, score="cqr")
+    with pytest.warns(GuaranteeWarning, match=r"\(low, high\)"):
+        calibration.predict_set(predictions[:, ::-1], 0.1)
+    assert calibration.predict_set(predictions[:1, ::-1], 0.1).shape == (1, 2)  # one may cross
+
+
+def test_float32_targets_lie_within_their_own_range():
+    y = np.float32([0.7, 2, 3.7] * 4)  # 0.7 rounds down, and 3.7 up
+    calibration = calibrate(np.full(12, 2), y, score="absolute", bounds=(y.min(), y.max()))
+    assert calibration.evaluate(np.full(12, 2), y, 0.1).coverage == 1

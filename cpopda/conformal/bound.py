@@ -97,7 +97,7 @@ class SizeBound(SizeResult):
     def _contents(self) -> Mapping[str, Any]:
         names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
         figures = {name: getattr(self, name) for name in [*names, "normalized", "vacuous"]}
-        return {**self._setting.contents(), "draws": self._setting.draws, **figures}
+        return {**self._setting.contents(), **figures}
 
     def _summary(self) -> Summary:
         keys = ["n_cal", "alpha", "size", "r_min", "vacuous"]

@@ -244,7 +244,7 @@ class SizeCurve(SizeResult):
 
     def _summary(self, n_cal: Any = None, alpha: Any = None) -> Summary:
         table, (name, statistic, _) = self._table(n_cal, alpha), self._words()
-        columns = [[f"{value:,g}" for value in table[key]] for key in ("n_cal", "alpha")]
+        columns = [[f"{value:,.10g}" for value in table[key]] for key in ("n_cal", "alpha")]
         columns += [distinct(table[end]).tolist() for end in Envelope._fields]
         notes = [
             "The band holds for every n_cal and alpha at once, with at least "

@@ -14,6 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..base.checks import Bounds, Floats, check_number, check_positive, first_where
+from ..base.messages import warn
 from .label_scores import Score
 
 # %% ../../nbs/conformal/03_interval_scores.ipynb #2e5cc092
@@ -217,6 +218,15 @@ class CQR(_Stretched):
 
     def _core(self, predictions: Floats) -> tuple[Floats, Floats, float]:
         return predictions[:, 0], predictions[:, 1], 1.0
+
+    def _prepare(self, predictions: Floats, bounds: Bounds) -> Floats:
+        crossed = np.count_nonzero(predictions[:, 0] > predictions[:, 1])
+        if crossed >= max(0.9 * len(predictions), 10):
+            warn(
+                f"The low quantile is above the high one in {crossed:,} of {len(predictions):,} "
+                "rows. Check that the predictions' columns are (low, high), in that order."
+            )
+        return super()._prepare(predictions, bounds)
 
     def largest(self, bounds: Bounds) -> float:
         return bounds[1] - bounds[0]

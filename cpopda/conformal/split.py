@@ -18,7 +18,7 @@ from ..base.checks import Bounds, Floats, Seed, check_fraction, unwrap
 from ..base.results import Result, Summary, counted, distinct, percent
 from .interval_scores import spaced_ranks
 from .label_scores import Score
-from .rows import Setting, check_setting, first_answers, read_rows
+from .rows import Rows, Setting, check_setting, first_answers, read_rows
 from cpopda.conformal.threshold import (
     check_alpha,
     check_one_alpha,
@@ -181,9 +181,14 @@ class Calibration(Result):
 
         `confidence` is that of the interval for coverage. The rest is as for `predict_set`.
         """
-        alpha, confidence = check_one_alpha(alpha), check_fraction(confidence, "confidence")
         rows = read_rows(self._setting, predictions, rng)
-        answers, threshold = rows.answers(y), float(threshold_of(self._covering, alpha))
+        return self._evaluate(rows, rows.answers(y), alpha, confidence)
+
+    def _evaluate(
+        self, rows: Rows, answers: NDArray[Any], alpha: float, confidence: float
+    ) -> Evaluation:
+        alpha, confidence = check_one_alpha(alpha), check_fraction(confidence, "confidence")
+        threshold = float(threshold_of(self._covering, alpha))
         sizes, covered, empty, full = rows.measure(threshold, answers)
         return Evaluation(
             alpha=alpha,

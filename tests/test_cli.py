@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, ROOT
+from matplotlib.figure import Figure
 
 import cpopda
-from cpopda.cli.main import main
+from cpopda.cli.main import build_parser, main
 
 EXPORTS = DATA / "exports"
 SVM, MLP = (ROOT / "cpopda" / "data" / f"mnist_{name}_search.csv" for name in ("svm", "mlp"))
@@ -107,6 +108,23 @@ def test_size_never_reads_labels_as_positions(answer):
     assert answer("size", "shifted.parquet", *LABELS, *design, *classes)["upper"] == expected
 
 
+@pytest.mark.parametrize(
+    ("design", "span", "labels"),
+    [
+        ([], (0.5, 0.99), ["lac, n_cal = 100", "lac, n_cal = 1,000"]),
+        (["--alpha", "0.001", "0.005", "--n-cal", "5000"], (0.995, 0.999), ["lac, n_cal = 5,000"]),
+        (["--alpha", "0.1"], (9, 2000), ["lac, alpha = 0.1"]),
+    ],
+)
+def test_size_draws_the_designs_in_its_table(design, span, labels):
+    arguments = build_parser().parse_args(["size", str(DIGITS), *LABELS, *design])
+    ax = Figure().subplots()
+    arguments.run(arguments).panels[0](ax)
+    lines = [line for line in ax.lines if line.get_label().startswith("lac")]
+    assert [line.get_label() for line in lines] == labels
+    assert lines[0].get_xdata()[[0, -1]] == pytest.approx(span)
+
+
 @pytest.mark.parametrize(("score", "columns"), [("absolute", ["low"]), ("cqr", ["low", "high"])])
 def test_size_of_intervals(answer, score, columns):
     y = np.random.default_rng(0).random(300)
@@ -150,6 +168,7 @@ def test_size_of_intervals(answer, score, columns):
         (["size", DIGITS, *LABELS, "--predictions", "p_0"], "for each class"),
         (["size", DIGITS, *LABELS, "--predictions", "p_0", "p_0"], "once"),
         (["size", DIGITS, *LABELS, "--alpha", 10], "use 0.1"),
+        (["size", DIGITS, *LABELS, "--score", "raps"], "--score must be one of"),
         (
             [
                 "size",

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ..base.checks import Ints
+from ..base.checks import Ints, check_choice
 from .options import add_band, add_command, picked
 from .output import Report
 from ..conformal.curve import SizeCurve, size_curve
 from ..conformal.label_scores import LabelScore
-from ..conformal.rows import SCORES, check_score
+from ..conformal.rows import SCORES
 from ..io.files import read_table
 from ..io.tables import Table, listing
 
@@ -59,7 +59,9 @@ def label_positions(table: Table, target: str, classes: list[str]) -> Ints:
     folded = {name.casefold(): index for name, index in exact.items()}
     if len(exact) < len(classes):
         raise ValueError(f"The classes repeat: {listing(classes)}. Name each once with --classes.")
-    labels = [spelled(label) for label in table.texts(target)]
+    # A word that elsewhere means "no value", such as "none", may be the name of a class.
+    cells = zip(table.texts(target), table.cells(target), strict=True)
+    labels = [spelled(text or (cell if isinstance(cell, str) else "")) for text, cell in cells]
     if len(folded) == len(exact):  # letter case tells no two classes apart
         exact, labels = folded, [label.casefold() for label in labels]
     positions = np.array([exact.get(label, -1) for label in labels], dtype=np.int64)
@@ -86,16 +88,24 @@ def in_table(message: str, table: Table, target: str, columns: list[str]) -> str
 
 def size_report(curve: SizeCurve, n_cal: Any = None, alpha: Any = None) -> Report:
     """Report a size curve at every pair of `n_cal` and `alpha`."""
+
+    def draw(ax: Any) -> None:
+        table = curve._table(n_cal, alpha)
+        counts, levels = np.unique(table["n_cal"]), np.unique(table["alpha"])
+        if len(levels) == 1:  # size against n_cal
+            curve.plot(ax, n_cal=counts[-1], alpha=levels)
+        else:
+            span = np.linspace(levels[0], levels[-1], 197) if alpha else None
+            curve.plot(ax, n_cal=counts, alpha=span)
+
     return Report(
-        lambda: [curve._summary(n_cal, alpha)],
-        lambda: curve._contents(n_cal, alpha),
-        [lambda ax: curve.plot(ax, n_cal=n_cal)],
+        lambda: [curve._summary(n_cal, alpha)], lambda: curve._contents(n_cal, alpha), [draw]
     )
 
 
 def run_size(arguments: Namespace) -> Report:
     """Show how large conformal prediction sets will be, from held-out predictions."""
-    score = check_score(arguments.score)
+    score = SCORES[check_choice(arguments.score, "--score", SCORES)]
     table = read_table(arguments.file, sheet=arguments.sheet, expected=arguments.target)
     target = table.column(arguments.target)
     columns = prediction_columns(table, arguments.predictions, target)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, assert_rate
+from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
@@ -17,6 +18,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -83,7 +85,41 @@ def test_a_class_that_training_missed_counts_against_coverage():
     seen = WORDS != "fig"
     model = ConformalClassifier(GaussianNB().fit(X[seen], WORDS[seen]), prefit=True).fit(X, WORDS)
     assert model.classes_.tolist() == ["apple", "fig", "pear"]
-    assert (model.predict_proba(X)[:, 1] == 0).all() and model.predict_set(X).all()
+    with pytest.warns(cpopda.GuaranteeWarning, match="Pass classes="):
+        assert (model.predict_proba(X)[:, 1] == 0).all() and model.predict_set(X).all()
+    assert not model.predict_set(X, 0.6)[:, 1].any()  # nothing to warn of at this level
+
+
+def long_tail(rng, rows):
+    weights = 1 / np.arange(1, 101)
+    y = rng.choice(100, rows, p=weights / weights.sum())
+    return y[:, None] + rng.normal(0, 0.1, (rows, 1)), y
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_labels_absent_from_y_need_classes():
+    rng, hits = np.random.default_rng(0), 0
+    learner = KNeighborsClassifier(1)
+    for _ in range(150):
+        x, y = long_tail(rng, 61)
+        model = ConformalClassifier(learner, classes=range(99, -1, -1), calibration_size=19)
+        hits += model.set_params(random_state=rng).fit(x[1:], y[1:]).predict_set(x[:1])[0, y[0]]
+    assert stats.binomtest(hits, 150, 0.9, alternative="less").pvalue > 0.001
+    assert model.classes_.tolist() == list(range(100))
+
+    model.set_params(classes=None).fit(x, y)
+    new_x, new_y = long_tail(rng, 1000)
+    with pytest.warns(cpopda.GuaranteeWarning, match="coverage falls short"):
+        result = model.evaluate(new_x, new_y)
+    assert result.full == 1 and result.coverage == np.isin(new_y, y).mean() < 0.9
+    with pytest.raises(ValueError, match="Code them alike"):
+        model.evaluate(new_x, new_y.astype(str))
+
+
+@pytest.mark.parametrize("dtype", ["string", object, "category"])
+def test_a_missing_label_is_named(dtype):
+    with pytest.raises(ValueError, match="y has a missing label"):
+        ConformalClassifier(GaussianNB()).fit(X, pd.Series([*WORDS[1:], None], dtype=dtype))
 
 
 def test_a_classifier_without_probabilities():
@@ -159,6 +195,8 @@ def test_a_randomised_score_draws_fresh_noise_for_each_call():
         (ConformalClassifier(Ridge()), {}, "no classes_"),
         (ConformalClassifier(SVC(kernel="precomputed")), {}, "prefit=True"),
         (ConformalClassifier(GaussianNB()), {"groups": Y}, "not exchangeable"),
+        (ConformalClassifier(make_pipeline(GaussianNB())), {"a__groups": Y}, "not exchangeable"),
+        (ConformalClassifier(GaussianNB(), classes=[0, 1]), {}, "label 2. Add it"),
         (ConformalClassifier(GaussianNB(), prefit=True), {}, "not fitted"),
         (ConformalClassifier(GaussianNB().fit(X, WORDS), prefit=True), {}, "Code them alike"),
     ],

@@ -21,13 +21,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ..base.checks import Seed, check_count, check_flag, check_fraction, check_rng
+from ..base.messages import warn
 from ..conformal.interval_scores import CQR, Normalized
 from ..conformal.label_scores import LabelScore, Score
-from ..conformal.rows import check_score
+from ..conformal.rows import LabelRows, Rows, check_score, read_rows
 from ..conformal.split import Evaluation, calibrate
 from ..conformal.threshold import check_one_alpha
 from .objectives import setting_of
-from .predictions import all_classes, predictions_of
+from .predictions import all_classes, labels_in, predictions_of
 
 # %% ../../nbs/selection/04_adapters.ipynb #388dfa80
 def calibration_count(size: Any, rows: int) -> int:
@@ -49,7 +50,7 @@ def generator_from(random_state: Any) -> np.random.Generator:
 
 def fit_on(estimator: Any, X: Any, y: Any, rows: NDArray[Any], params: dict[str, Any]) -> Any:
     """Fit a clone on some rows. A parameter with a value for each row is cut to them too."""
-    if "groups" in params:
+    if any(name.rpartition("__")[2] == "groups" for name in params):
         raise ValueError(
             "Rows in groups are not exchangeable, so a random split would not cover. "
             "Fit on some groups yourself, and calibrate on the others with prefit=True."
@@ -76,7 +77,8 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
+        if y.dtype != object:  # objects are checked next, with a clearer message
+            assert_all_finite(y, input_name="y")
         X, y = indexable(X, self._check_answers(y, score))
         if check_flag(self.prefit, "prefit") or isinstance(self.estimator, FrozenEstimator):
             if fit_params:
@@ -94,6 +96,7 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         predictions = predictions_of(model, X, score, options.get("classes"))
         self.calibration_ = calibrate(predictions, y[held_out], score=score, rng=rng, **options)
         self.estimator_, self.calibration_rows_, self._score = model, held_out, score
+        self._unseen_score = self._score_of_unseen(predictions, rng)
         return self
 
     def predict_set(self, X: Any, alpha: float | None = None, *, rng: Seed = None) -> NDArray[Any]:
@@ -103,8 +106,8 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         (rows, 2). `alpha` is the adapter's own unless given; any other needs no new fit. `rng` is
         for a randomised score, as in `Calibration.predict_set`.
         """
-        predictions, alpha = self._predictions(X), self.alpha if alpha is None else alpha
-        return self.calibration_.predict_set(predictions, alpha, rng=rng)
+        predictions = self._predictions(X)
+        return self.calibration_.predict_set(predictions, self._level(alpha), rng=rng)
 
     def evaluate(
         self,
@@ -115,9 +118,33 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         confidence: float = 0.95,
         rng: Seed = None,
     ) -> Evaluation:
-        """Measure coverage and size on test rows, as `Calibration.evaluate` does."""
-        predictions, alpha = self._predictions(X), self.alpha if alpha is None else alpha
-        return self.calibration_.evaluate(predictions, y, alpha, confidence=confidence, rng=rng)
+        """Measure coverage and size on test rows, as `Calibration.evaluate` does.
+
+        Unless `classes` was given, a label that `fit` never saw counts as a miss.
+        """
+        predictions = self._predictions(X)
+        rows = read_rows(self.calibration_._setting, predictions, rng)
+        answers = self._test_answers(rows, y)
+        return self.calibration_._evaluate(rows, answers, self._level(alpha), confidence)
+
+    def _test_answers(self, rows: Rows, y: ArrayLike) -> NDArray[Any]:
+        return rows.answers(y)
+
+    def _score_of_unseen(self, predictions: NDArray[Any], rng: Seed) -> float | None:
+        """Return the least score of an answer that has no column, if there may be one."""
+        return None
+
+    def _level(self, alpha: float | None) -> float:
+        """Return the level to use, and warn if its sets need labels that have no column."""
+        alpha = check_one_alpha(self.alpha if alpha is None else alpha)
+        least = self._unseen_score
+        if least is not None and least <= self.calibration_._thresholds(alpha):
+            warn(
+                f"At alpha = {alpha:g} the sets admit labels that training never saw, but can hold "
+                "only those that were in y. If others exist, coverage falls short. Pass classes= "
+                "with every possible label."
+            )
+        return alpha
 
     def _predictions(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
@@ -159,6 +186,9 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         The allowed chance of a miss, when `predict_set` is not given one.
     nonconformity : str or LabelScore
         "lac", "aps", "zero_one" or a score object: what `calibrate` calls ``score``.
+    classes : array_like, optional
+        All possible labels, in any order. By default, the estimator's and those in ``y``. A set
+        can hold no others, so pass this if some are rare enough to be absent.
     calibration_size : float or int
         The share or the number of rows set aside to calibrate. `plan_split` recommends one.
     prefit : bool
@@ -193,6 +223,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         *,
         alpha: float = 0.1,
         nonconformity: str | Score = "lac",
+        classes: ArrayLike | None = None,
         calibration_size: float = 0.25,
         prefit: bool = False,
         random_state: Any = None,
@@ -200,6 +231,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         self.estimator = estimator
         self.alpha = alpha
         self.nonconformity = nonconformity
+        self.classes = classes
         self.calibration_size = calibration_size
         self.prefit = prefit
         self.random_state = random_state
@@ -225,11 +257,31 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
     def _check_answers(self, y: NDArray[Any], score: Score) -> NDArray[Any]:
         if not isinstance(score, LabelScore):
             raise ValueError(f"{score!r} scores a real target. Use ConformalRegressor.")
+        found = labels_in(y)
         check_classification_targets(y)
+        if self.classes is not None and (unlisted := found - labels_in(self.classes, "classes")):
+            raise ValueError(f"y has the label {min(unlisted)!r}. Add it to classes.")
         return y
 
     def _options(self, model: Any, y: NDArray[Any]) -> dict[str, Any]:
-        return {"classes": all_classes(model, y)}
+        found = all_classes(model, y)
+        return {"classes": found if self.classes is None else sorted(labels_in(self.classes))}
+
+    def _test_answers(self, rows: Rows, y: ArrayLike) -> NDArray[Any]:
+        if self.classes is not None:
+            return rows.answers(y)
+        assert isinstance(rows, LabelRows)
+        labels = rows.column(y, "y")
+        all_classes(self, labels)  # refuses labels that are missing, or coded in another way
+        return rows.places(labels)
+
+    def _score_of_unseen(self, predictions: NDArray[Any], rng: Seed) -> float | None:
+        unseen = ~np.isin(self.classes_, self.estimator_.classes_)
+        if self.classes is not None or not unseen.any():
+            return None
+        rows = read_rows(self.calibration_._setting, predictions, rng)
+        assert isinstance(rows, LabelRows)
+        return float(rows.table[:, unseen].min())
 
 # %% ../../nbs/selection/04_adapters.ipynb #e35cc455
 class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]

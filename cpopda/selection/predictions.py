@@ -18,12 +18,12 @@ from ..conformal.rows import Setting, check_score, check_setting
 from ..conformal.threshold import MOST_LABELS, fewest_scores
 
 # %% ../../nbs/selection/01_predictions.ipynb #72a51d9e
-def labels_in(y: ArrayLike) -> set[Any]:
+def labels_in(y: ArrayLike, name: str = "y") -> set[Any]:
     """Return the distinct labels, as Python values."""
-    array = as_array(y, "y")
+    array = as_array(y, name)
     labels = set(array.ravel().tolist() if array.dtype == object else np.unique(array).tolist())
     if any(label is None or str(label) == "<NA>" or label != label for label in labels):
-        raise ValueError("y has a missing label. Remove that row, or give it a label.")
+        raise ValueError(f"{name} has a missing label. Remove that entry, or fill it in.")
     return labels
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.datasets import make_classification, make_regression
+from sklearn.datasets import load_digits, make_classification, make_regression
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 
 import cpopda
 
@@ -37,7 +38,7 @@ def test_a_model_that_cannot_learn_has_its_size_curve():
 def test_the_recommendation_is_the_best_of_all_splits(usual):
     counts = np.arange(1, 301)
     lower, point, upper = usual.lower(counts), usual.point(counts), usual.upper(counts)
-    assert counts[point.argmin()] == usual.n_cal == 400 - usual.n_train
+    assert counts[point.argmin()] == usual.n_cal == 400 - usual.n_tr
     assert (lower <= point).all() and (point <= upper).all() and np.isinf(lower[:8]).all()
     assert usual.point(usual.n_cal) == pytest.approx(point.min())
     assert usual.point([[10], [11]]).shape == (2, 1)
@@ -48,12 +49,12 @@ def test_min_coverage_is_met():
     splits = pd.DataFrame(careful.to_dict()["splits"]).set_index("n_cal")
     rank = -(-9 * (careful.n_cal + 1) // 10)
     floor = stats.beta.ppf(0.1, rank, careful.n_cal + 1 - rank)
-    assert splits.min_coverage[careful.n_cal] == pytest.approx(floor) and floor >= 0.87
+    assert splits.coverage_floor[careful.n_cal] == pytest.approx(floor) and floor >= 0.87
 
 
 def test_it_prints_plots_pickles_and_repeats(usual):
     assert "extrapolated" in repr(usual) and "Guaranteed" in usual._repr_html_()
-    assert usual.plot().lines[-1].get_xdata() == [usual.n_train]
+    assert usual.plot().lines[-1].get_xdata() == [usual.n_tr]
     assert pickle.loads(pickle.dumps(usual)).point(77) == usual.point(77)
     with joblib.parallel_backend("threading"):
         assert json.dumps(plan(n_jobs=2).to_dict()) == json.dumps(usual.to_dict())
@@ -68,6 +69,20 @@ def test_sorted_string_labels_with_a_rare_class():
         result.point(3) == 4 and 1 < result.point(result.n_cal) <= result.upper(result.n_cal) <= 4
     )
     assert result.point([49, 51])[0] == pytest.approx(result.point(49))
+
+
+def test_an_estimate_at_the_least_size_still_favours_training():
+    X, y = load_digits(return_X_y=True)
+    rows = np.random.default_rng(2).permutation(len(y))[:400]
+    options = {"score": "lac", "folds": 10, "rng": 2}
+    result = plan(5000, 0.05, model=KNeighborsClassifier(), X=X[rows], y=y[rows], **options)
+    assert result.point(result.n_cal) == 0.95 and "least possible" in result._repr_html_()
+    assert result.n_tr > 2500
+
+
+def test_a_subsample_may_hold_one_class():
+    result = plan(model=LogisticRegression(), y=np.arange(150) < 2, score="lac")
+    assert 0.9 <= result.point(result.n_cal) < 1.1
 
 
 def test_progress_counts_every_fit(monkeypatch):

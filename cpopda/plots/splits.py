@@ -18,7 +18,7 @@ from .style import band_key, draw_band, get_axes, legend, robust_range
 # %% ../../nbs/plots/20_splits.ipynb #2cd30eeb
 def draw_splits(
     ax: Axes | None,
-    n_train: Floats,
+    n_tr: Floats,
     sides: Sequence[Floats],
     *,
     best: int,
@@ -29,14 +29,14 @@ def draw_splits(
     ylabel: str,
     color: Any = None,
 ) -> Axes:
-    """Draw ``sides = (lower, point, upper)`` against rising `n_train`, with a dot at `best`."""
-    ax, at = get_axes(ax), n_train.searchsorted(best)
+    """Draw ``sides = (lower, point, upper)`` against rising `n_tr`, with a dot at `best`."""
+    ax, at = get_axes(ax), n_tr.searchsorted(best)
     view = robust_range(np.append(sides[1], [sides[0][at], sides[2][at]]), np.concatenate(sides))
-    solid = n_train[n_train <= measured].max(initial=0)
-    color = draw_band(ax, n_train, sides, view, label=label, color=color, solid_until=solid)
+    solid = n_tr[n_tr <= measured].max(initial=0)
+    color = draw_band(ax, n_tr, sides, view, label=label, color=color, solid_until=solid)
     ax.plot(best, sides[1][at], "o", color=color, label=f"recommended: {best:,} train")
     keys = [band_key(band)]
-    if measured < n_train[-1]:
+    if measured < n_tr[-1]:
         keys.append(band_key("extrapolated", hatched=True))
     ax.set(xlabel=xlabel, ylabel=ylabel)
     legend(ax, keys, loc="upper center")

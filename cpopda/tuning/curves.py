@@ -167,6 +167,12 @@ class TuningCurve(Result):
         return envelope(self.scores, self._lower, self._upper, self.bounds)
 
     @property
+    def _jumps(self) -> Floats:
+        """The budgets at which some side of a quantile's band steps."""
+        q = quantile_of(self.statistic)
+        return np.unique([crossings(cdf.levels, q, self.minimize) for cdf in self._cdfs])
+
+    @property
     def _horizon(self) -> float:
         """The largest budget worth showing."""
         return max(len(self.scores) / 6, 1) if self.statistic == "mean" else self.reach
@@ -201,20 +207,24 @@ class TuningCurve(Result):
         # The curve runs past `last`, in case another curve widens the Axes.
         low, high = first / price, 100 * max(last / price, len(self.scores))
         k = np.append(np.geomspace(low, high, 600), last / price)
+        # A focused band is tight only at whole budgets, so each holds until the next.
+        whole = self.focus is not None and unit == "trials" and low >= 1
+        reach = math.floor(self.reach) + 1 if whole else self.reach
         if steps := self.statistic != "mean":
-            q = quantile_of(self.statistic)
-            jumps = np.unique([crossings(cdf.levels, q, self.minimize) for cdf in self._cdfs])
+            jumps = self._jumps
+            if whole:
+                jumps = np.union1d(np.ceil(jumps * (1 - 1e-9)), np.ceil(jumps * (1 + 1e-9)))
             jumps = jumps[(jumps > low) & (jumps < high)]
             if len(jumps) > 3000:  # only steps smaller than a pixel are lost
                 jumps = jumps[np.searchsorted(jumps, np.geomspace(low, jumps[-1], 3000))]
-            k = np.concatenate([jumps, [low, last / price, high, np.clip(self.reach, low, high)]])
+            k = np.concatenate([jumps, [low, last / price, high, np.clip(reach, low, high)]])
         k = np.unique(k)
         return draw_tuning_curve(
             ax,
             k * price,
-            [self._side(side, k * (1 + 1e-9)) for side in range(3)],
+            [self._side(side, np.floor(k) if whole else k * (1 + 1e-9)) for side in range(3)],
             last=last,
-            reach=self.reach * price,
+            reach=reach * price,
             minimize=self.minimize,
             steps=steps,
             label=label,

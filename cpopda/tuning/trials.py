@@ -187,26 +187,44 @@ class Trials(Result):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot each score, and the best so far, against trial order. Return the Axes.
 
-        A trial with the worst possible score is a cross on the bad edge of the plot.
+        A trial with the worst possible score is a cross on the bad edge of the plot. One that
+        would squash the rest, such as a diverged loss, is a triangle there.
         """
         from matplotlib.ticker import MaxNLocator
 
-        from cpopda.plots.style import get_axes, legend, literal, next_style
+        from cpopda.plots.style import (
+            drawable,
+            get_axes,
+            legend,
+            literal,
+            next_style,
+            robust_range,
+            widen,
+        )
 
         ax = get_axes(ax)
         order, color = np.arange(1, len(self.scores) + 1), next_style(ax)["color"]
-        scored = np.isfinite(self.scores)
+        sign, scored = -1 if self.minimize else 1, np.isfinite(self.scores)
+        ranked = np.sort(sign * self.scores[scored])
+        view = robust_range(sign * ranked[len(ranked) // 5 :], self.scores)
+        far = scored & ((self.scores < view[0]) | (self.scores > view[1]))
+        shown = scored & ~far
         best = (np.minimum if self.minimize else np.maximum).accumulate(self.scores)
         dots: dict[str, Any] = {"color": color, "rasterized": len(order) > 5000}
-        ax.plot(order[scored], self.scores[scored], ".", alpha=0.6, label="trial", **dots)
-        ax.step(order, best, where="post", color=color, label="best so far")
-        if (unscored := order[self.scores == (np.inf if self.minimize else -np.inf)]).size:
-            edge = np.full(len(unscored), float(self.minimize))
-            dots |= {"transform": ax.get_xaxis_transform(), "clip_on": False}
-            ax.plot(unscored, edge, "x", markersize=5, label="unfinished", **dots)
+        ax.plot(order[shown], self.scores[shown], ".", alpha=0.6, label="trial", **dots)
+        ax.step(order, drawable(best, view), where="post", color=color, label="best so far")
+        dots |= {"transform": ax.get_xaxis_transform(), "clip_on": False, "markersize": 5}
+        for where, marker, label in [
+            (self.scores == -sign * np.inf, "x", "unfinished"),
+            (far, "^" if self.minimize else "v", "off the scale"),
+        ]:
+            if where.any():
+                edge = np.full(where.sum(), float(self.minimize))
+                ax.plot(order[where], edge, marker, label=label, **dots)
+        widen(ax, "y", view)
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         ax.set(xlabel="trial", ylabel=literal(self.metric or "score"))
-        legend(ax, loc="lower left", bbox_to_anchor=(0, 1.01), ncols=3)
+        legend(ax, loc="lower right", bbox_to_anchor=(1, 1.01), ncols=4)
         return ax
 
     def _contents(self) -> Mapping[str, Any]:

@@ -1,5 +1,7 @@
 """Comparison: grades, verdicts and false alarms."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import assert_rate
@@ -111,3 +113,41 @@ TWO = {"a": [1, 2], "b": [2, 3]}
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+@pytest.mark.parametrize("options", [{"budgets": [1, 2, 4, 8]}, {"by": "cost"}], ids=str)
+def test_a_grade_holds_throughout_each_range_in_the_verdict(options, minimize):
+    rng, ranges = np.random.default_rng(0), 0
+    for _ in range(100):
+        models = {
+            name: Trials(rng.normal(mean, 1, 48), costs=[cost] * 48, minimize=minimize)
+            for name, mean, cost in [("A", 0.5, 1.0), ("B", 0, 1.3)]
+        }
+        result = compare(models, **options)
+        for claim in result.verdict.split(", and "):
+            if not (found := re.search(r"(\w+) evidence that (\w) beats (\w)", claim)):
+                continue
+            for part in claim[found.start() :].split("(at least "):
+                least = GRADES.index(part.split()[0])
+                for first, last in re.findall(r"([\d.]+) to ([\d.]+)", part):
+                    budgets = np.linspace(float(first), float(last), 500)
+                    budgets = budgets if "by" in options else budgets.round()
+                    grades = result.evidence(found[2], found[3], budgets)
+                    assert set(grades) <= set(GRADES[least:]), result.verdict
+                    ranges += 1
+    assert ranges > 50
+
+
+def test_a_focused_figure_shows_the_limits_of_whole_budgets():
+    curve = compare({"a": range(48), "b": range(48)}, focus=8).curves["a"]
+    lower, upper = curve.plot(only="band").lines
+    for line, side in [(lower, curve.lower), (upper, curve.upper)]:
+        x, y = line.get_data()
+        for k in range(1, 9):
+            assert y[x.searchsorted([k, k + 0.9], side="right") - 1].tolist() == [side(k)] * 2
+
+
+def test_a_file_name_is_sent_to_read_trials():
+    with pytest.raises(TypeError, match=r"Model 'a'.*read_trials"):
+        compare({"a": "a.csv", "b": "b.csv"})

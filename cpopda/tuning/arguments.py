@@ -6,6 +6,7 @@
 __all__ = ['Sample', 'check_search']
 
 # %% ../../nbs/tuning/02_arguments.ipynb #fb252e1a
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ class Sample(NamedTuple):
 
 def check_search(source: Trials | ArrayLike, minimize: Any, bounds: Any = None) -> Sample:
     """Reconcile trials or plain scores with the direction and bounds that were passed."""
+    is_search = any(hasattr(source, name) for name in ("get_trials", "cv_results_"))
+    if is_search or isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"Scores must be numbers or Trials, not a {type(source).__name__}. "
+            "Read a file or a search with cpopda.read_trials first."
+        )
     wanted = None if minimize is None else check_flag(minimize, "minimize")
     trials = source if isinstance(source, Trials) else Trials(source, minimize=bool(wanted))
     if wanted not in (None, trials.minimize):

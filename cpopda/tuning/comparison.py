@@ -88,12 +88,11 @@ class Comparison(Result):
     def verdict(self) -> str:
         """A sentence for a paper: each grade, and the budgets where it holds."""
         curve, budgets = self._curves[0], self.budgets
-        claims = [
-            pair_verdict(
-                a, b, self._grades(a, b, budgets), self._grades(b, a, budgets), budgets, self.unit
-            )
-            for a, b in itertools.combinations(self.names, 2)
-        ]
+        claims = []
+        for a, b in itertools.combinations(self.names, 2):
+            probes = self._probes(a, b)
+            lead, asked = self._lead(a, b, probes), np.isin(probes, budgets)
+            claims.append(pair_verdict(a, b, lead, probes, asked, self.unit))
         sizes = joined([f"{len(curve.scores):,}" for curve in self._curves])
         every = self.by == "trials" and budgets[0] % 1 == 0 and (np.diff(budgets) == 1).all()
         checked = "" if every or len(budgets) == 1 else f", compared at {len(budgets):,} budgets"
@@ -139,8 +138,26 @@ class Comparison(Result):
         return np.array([self._curves[index]._side(side, k) for side in range(3)])
 
     def _grades(self, a: str, b: str, budgets: Floats) -> NDArray[Any]:
-        high, low = (b, a) if self._curves[0].minimize else (a, b)
-        return grade(self._sides(high, budgets), self._sides(low, budgets))
+        return np.asarray(np.maximum(self._lead(a, b, budgets), 0))
+
+    def _lead(self, a: str, b: str, budgets: Floats) -> NDArray[Any]:
+        """Return the grade that `a` beats `b`, or minus the grade for the reverse."""
+        high, low = (self._sides(name, budgets) for name in (a, b))
+        lead = np.asarray(grade(high, low) - grade(low, high))
+        return -lead if self._curves[0].minimize else lead
+
+    def _probes(self, *names: str) -> Floats:
+        """Return the budgets, and among them one for each stretch on which no side steps."""
+        first, last = self.budgets[[0, -1]]
+        if self._curves[0].statistic == "mean":  # its sides are smooth
+            between = np.geomspace(first, last, 200)
+        else:
+            models = zip(self.names, self._curves, self._prices, strict=True)
+            steps = [curve._jumps * price for name, curve, price in models if name in names]
+            between = np.concatenate(steps) * (1 + 1e-9)
+        if self.by == "trials" and not (self.budgets % 1).any():
+            between = np.ceil(between)
+        return np.union1d(self.budgets, between[(first < between) & (between < last)])
 
     def _contents(self) -> Mapping[str, Any]:
         models = zip(self.names, self._curves, self._prices, strict=True)
@@ -191,9 +208,7 @@ class Comparison(Result):
     def _summary(self) -> Summary:
         budgets = self.budgets
         pairs = list(itertools.combinations(self.names, 2))
-        leads = np.array(
-            [self._grades(a, b, budgets) - self._grades(b, a, budgets) for a, b in pairs]
-        )
+        leads = np.array([self._lead(a, b, budgets) for a, b in pairs])
         if len(budgets) > 12:  # a few budgets, and those where a grade changes
             keep = np.append(True, np.diff(leads).any(axis=0))
             marks = np.intersect1d(budgets, round_budgets(budgets[-1]))

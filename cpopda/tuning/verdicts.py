@@ -7,12 +7,10 @@ __all__ = ['joined', 'spans', 'pair_verdict']
 
 # %% ../../nbs/tuning/09_verdicts.ipynb #36315b00
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..base.checks import Bools, Floats
+from ..base.checks import Bools, Floats, Ints
 from .evidence import GRADES
 
 # %% ../../nbs/tuning/09_verdicts.ipynb #8e5d9378
@@ -21,32 +19,33 @@ def joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def spans(budgets: Floats, where: Bools, unit: str) -> str:
-    """Name the runs of neighbouring budgets that `where` marks."""
-    edges = np.flatnonzero(np.diff(where, prepend=False, append=False))
+def spans(budgets: Floats, asked: Bools, where: Bools, unit: str) -> str:
+    """Name the runs of neighbouring budgets that `where` marks, by those that were asked for."""
+    named = asked & where
+    breaks = np.flatnonzero(np.diff(np.cumsum(~where)[named])) + 1
     runs = [
-        f"{budgets[first]:,.10g}" + (f" to {budgets[last]:,.10g}" if last > first else "")
-        for first, last in zip(edges[::2], edges[1::2] - 1, strict=True)
+        f"{run[0]:,.10g}" + (f" to {run[-1]:,.10g}" if len(run) > 1 else "")
+        for run in np.split(budgets[named], breaks)
     ]
     unit = "trial" if runs == ["1"] and unit == "trials" else unit
-    return f"{'a budget' if where.sum() == 1 else 'budgets'} of {joined(runs)} {unit}"
+    return f"{'a budget' if named.sum() == 1 else 'budgets'} of {joined(runs)} {unit}"
 
 
-def _claim(a: str, b: str, grades: NDArray[Any], budgets: Floats, unit: str) -> str:
-    top = int(grades.max())
-    claim = f"{GRADES[top]} evidence that {a} beats {b} at {spans(budgets, grades == top, unit)}"
-    if (lesser := int(grades[grades < top].max(initial=0))) > 0:
-        claim += f" (at least {GRADES[lesser]} at {spans(budgets, grades >= lesser, unit)})"
-    return claim
+def pair_verdict(a: str, b: str, lead: Ints, budgets: Floats, asked: Bools, unit: str) -> str:
+    """Put grades into words. `lead` is the grade that a beats b, or minus that for the reverse."""
 
+    def claim(winner: str, loser: str, grades: Ints) -> str:
+        *others, top = np.unique(grades[asked & (grades > 0)])
+        where = spans(budgets, asked, grades >= top, unit)
+        text = f"{GRADES[top]} evidence that {winner} beats {loser} at {where}"
+        for lesser in others[-1:]:
+            where = spans(budgets, asked, grades >= lesser, unit)
+            text += f" (at least {GRADES[lesser]} at {where})"
+        return text
 
-def pair_verdict(
-    a: str, b: str, ahead: NDArray[Any], behind: NDArray[Any], budgets: Floats, unit: str
-) -> str:
-    """Say what the grades for "a beats b" (`ahead`) and the reverse (`behind`) show."""
-    leads = [(a, b, ahead), (b, a, behind)]
-    leads = sorted((lead for lead in leads if lead[2].any()), key=lambda x: np.argmax(x[2] > 0))
-    if not leads:
-        everywhere = spans(budgets, np.ones(len(budgets), bool), unit)
-        return f"no evidence of a difference between {a} and {b} at {everywhere}"
-    return ", and ".join(_claim(*lead, budgets, unit) for lead in leads)
+    shown = lead[asked & (lead != 0)]
+    if not shown.size:
+        where = spans(budgets, asked, lead == 0, unit)
+        return f"no evidence of a difference between {a} and {b} at {where}"
+    signs = dict.fromkeys(np.sign(shown).tolist())  # whoever leads first comes first
+    return ", and ".join(claim(a, b, lead) if s > 0 else claim(b, a, -lead) for s in signs)

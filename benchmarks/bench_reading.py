@@ -42,6 +42,9 @@ def enlarge(name: str, n: int, folder: Path) -> Path:
         "end_time": (start + length)[::-1].floor("ms").tz_localize("UTC"),
     }
     frame = frame.assign(**{column: fresh[column] for column in fresh if column in frame})
+    if "rank_test_score" in frame:
+        ranks = frame["mean_test_score"].rank(ascending=False, method="min", na_option="bottom")
+        frame["rank_test_score"] = ranks.astype(int)
     path = folder / f"{n}_{name}"
     frame.drop(columns="Unnamed: 0").to_csv(path)
     return path

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -130,6 +131,13 @@ REFUSED = [
     ("n,val_acc,time\n,,s\n1,0.9,3\n", "line 2.*units"),
     ("n,val_acc\n-,-\n1,0.9\n", "line 2 has no numbers"),
     ("n,val_acc\n1,0.9\n2,0.8\nAverage,0.85\n", "line 4.*sums up"),
+    ("n,val_acc\n1,0.9\n2,0.8\nmean,0.85\nstd,0.05\n95% CI,0.1\n", "line 4 .'mean'. sums up"),
+    ("n,val_acc\n1,0.9\n2,0.8\nBest,0.9\n", "line 4 .'Best'. sums up"),
+    ("model,val_acc\nsvm,0.9\nsvm,0.8\navg,0.85\nSt. dev,0.05\n", "line 4 .'avg'. sums up"),
+    ("pool,val_acc\ncls,0.9\ncls,0.8\nmean,0.7\nmax,0.6\n", "rename it if"),  # could be either
+    ("run,val_acc\na,0.9\nb,0.8\nc,0.7\nd,0.6\nmax,0.9\n", "line 6 .'max'. sums up"),
+    ('layers,val_acc\n"64,32",28.423\n"32,16",35.511\n', "could mean 28.423 or 28423, since"),
+    ("share;val_acc\n0.5;57,669\n0.7;58,102\n", "could mean 57.669 or 57669"),
     ("n,val_acc\n1,\n2,NaN\n", "No trial has finished"),
     ('{"val_acc": 0.9}\n{"val_acc": 0.', "line 2 is not valid JSON"),
     ('{"val_acc": 0.9}\n\n{"val_acc": true}\n', "line 3: 'val_acc' is True"),
@@ -148,6 +156,24 @@ def test_damage_and_ambiguity_are_named_in_one_line(tmp_path, content, message):
     with pytest.raises(ValueError, match=message) as caught:
         read(tmp_path, content)
     assert type(caught.value) is ValueError and "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["max mean max", "cls max first mean", "none robust std", "a best b"],
+)
+def test_a_setting_may_have_the_name_of_a_statistic(tmp_path, settings):
+    rows = "".join(f"{word},0.{i + 1}\n" for i, word in enumerate(["cls", *settings.split()]))
+    assert read(tmp_path, "pooling,val_acc\n" + rows).n_completed == rows.count("\n")
+
+
+def test_arrow_tables_and_tensors_in_records():
+    class Tensor:
+        shape, detach, item = (), None, staticmethod(lambda: 0.88)
+
+    options = {"metric": "val_acc", "minimize": False}
+    assert read_trials(pyarrow.Table.from_pandas(FRAME), **options).n_completed == 2
+    assert read_trials([{"val_acc": Tensor()}], **options).scores.tolist() == [0.88]
 
 
 def test_study_chooses_a_sheet(tmp_path):

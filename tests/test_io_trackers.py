@@ -19,7 +19,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import GridSearchCV, HalvingRandomSearchCV, RandomizedSearchCV
 from sklearn.tree import DecisionTreeClassifier
 
-from cpopda import GuaranteeWarning, read_trials
+from cpopda import GuaranteeWarning, Trials, read_trials
 
 pytestmark = pytest.mark.filterwarnings("error::cpopda.GuaranteeWarning")
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -198,6 +198,33 @@ def fitted(kind, space, **options):
         return search.fit(*load_iris(return_X_y=True))
 
 
+def test_a_direction_needs_scikit_learns_ranking():
+    frame = frame_of("sklearn_random_multimetric.csv")
+    losses = -frame["mean_test_neg_log_loss"]
+    own = pd.DataFrame({"lr": frame["param_C"], "Mean test loss": losses, "Std test loss": 0.01})
+    for table, metric in [
+        (own, "Mean test loss"),
+        (frame.assign(mean_test_loss=losses), "loss"),
+        (frame.assign(mean_test_neg_log_loss=losses), "neg_log_loss"),
+        (frame.assign(mean_test_neg_log_loss=losses).filter(regex="^(mean|std)"), "neg_log_loss"),
+    ]:
+        with pytest.raises(ValueError, match="does not record whether"):
+            read_trials(table, metric=metric)
+        trials = read_trials(table, metric=metric, minimize=True)
+        assert trials.minimize and trials.scores.tolist() == losses.tolist()
+    assert not read_trials(frame.filter(regex="^(mean|std)"), metric="neg_log_loss").minimize
+    assert not read_trials(frame, metric="split0_test_accuracy").minimize
+    with pytest.raises(ValueError, match="row 0: 'mean_test_accuracy' is 'x'"):
+        read_trials(frame.assign(mean_test_accuracy="x"), metric="accuracy")
+
+
+def test_slow_scoring_is_pointed_out():
+    frame = frame_of("sklearn_random_tree_nan.csv")
+    assert not says(read_trials(frame), "fitting alone")
+    slow = frame.assign(mean_score_time=13 * frame["mean_fit_time"])
+    assert says(read_trials(slow), "scoring took 13.0 times as long")
+
+
 def test_a_fitted_random_search():
     space = {"min_samples_split": stats.randint(1, 5)}  # 1 is invalid
     search = fitted(RandomizedSearchCV, space, random_state=0, scoring="neg_log_loss")
@@ -228,6 +255,45 @@ def test_mlflow_comes_oldest_first_without_its_parent():
     right = frame["metrics.val_rmse"][-2::-1].fillna(np.inf).tolist()
     for lost in ([], ["tags.mlflow.parentRunId"], ["run_id"], ["start_time"]):
         assert read_trials(frame.drop(columns=lost), **RMSE).scores.tolist() == right
+
+
+def test_a_few_chosen_columns_keep_their_caveats():
+    runs = frame_of("mlflow_search_runs.csv")
+    few = runs[["run_id", "status", "start_time", "end_time", "metrics.val_rmse"]]
+    assert read_trials(few, **RMSE).scores.tolist() == read_trials(runs, **RMSE).scores.tolist()
+    study = frame_of("optuna_random_max_mlp.csv").filter(regex="^(number|value|params_)")
+    assert says(read_trials(study, minimize=False), "pruned trials look finished")
+
+
+def test_a_stopwatch_is_not_a_calendar():
+    text = "run_id,status,start_time,end_time,loss\nb,done,60,130,0.4\na,done,0,60,0.5\n"
+    trials = read_trials(io.StringIO(text), metric="loss", minimize=True)
+    assert trials.costs is None and says(trials, "is not a time")
+
+
+def test_states_under_another_name():
+    text = "trial_index,trial_status,loss\n0,COMPLETED,0.5\n1,FAILED,0.01\n2,RUNNING,0.02\n"
+    trials = read_trials(io.StringIO(text), metric="loss", minimize=True)
+    assert trials.scores.tolist() == [0.5, np.inf] and trials.n_pending == 1
+
+
+def test_seeds_of_one_setting_are_not_independent_trials():
+    rows = np.arange(50)
+    frame = pd.DataFrame({"trial": rows // 5, "seed": rows % 5, "loss": np.sin(rows)})
+    options = {"metric": "loss", "minimize": True}
+    for table, sign in [
+        (frame, "'trial' has only 10 values in 50 rows"),
+        (frame.drop(columns="trial"), "Each value of 'seed' occurs 10 times"),
+    ]:
+        with pytest.warns(GuaranteeWarning, match=sign):
+            read_trials(table, **options)
+    for seeds in (rows, 0):
+        assert not read_trials(frame.assign(trial=rows, seed=seeds), **options).notes
+    sweeps = frame.rename(columns={"seed": "sweep"})
+    assert not read_trials(sweeps, study="3", **options).notes
+    twice = pd.concat([frame_of("optuna_random_max_svm.csv")] * 2)
+    with pytest.warns(GuaranteeWarning, match="'number' has only 60 values in 120 rows"):
+        read_trials(twice, minimize=False)
 
 
 def test_ray_reports_the_trials_that_are_absent():
@@ -278,12 +344,19 @@ def test_wandb_from_its_api():
         "Step,a - loss,b - loss\n0,1,2\n",
         "loss,_step\n" + "".join(f"0.5,{step}\n" for step in range(9)),
         "epoch,loss\n" + "".join(f"{epoch},0.5\n" for epoch in range(9)),
+        "epoch,step,loss\n" + "".join(f"{i // 4},{i // 2 * 49},0.5\n" for i in range(12)),
+        "name,epoch,loss\n" + "".join(f"{n},{epoch},0.5\n" for n in "ab" for epoch in range(5)),
         "loss,trial_id,training_iteration\n0.9,a_00000,1\n0.8,a_00000,2\n",
     ],
 )
 def test_training_logs_are_refused(text):
     with pytest.raises(ValueError, match="a row for each step"):
         read_wandb(text)
+
+
+def test_a_best_epoch_is_not_a_training_log():
+    epochs = np.random.default_rng(0).integers(1, 9, 30)
+    assert read_wandb("epoch,loss\n" + "".join(f"{e},0.5\n" for e in epochs)).n_completed == 30
 
 
 def test_a_bad_cost_stops_the_reading_only_if_asked_for():
@@ -305,3 +378,12 @@ def test_the_plot_shows_every_trial():
     dots, best, crosses = trials.plot().lines
     assert (len(dots.get_xdata()), len(crosses.get_xdata())) == (45, 5)
     assert best.get_ydata()[-1] == trials.scores.min()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_diverged_trials_do_not_squash_the_plot(sign):
+    losses = np.append([4e5, 2e6], np.linspace(0.3, 0.9, 50))
+    ax = Trials(sign * losses, minimize=sign > 0).plot()
+    dots, _, triangles = ax.lines
+    assert len(dots.get_xdata()) == 50 and triangles.get_xdata().tolist() == [1, 2]
+    assert np.ptp(ax.get_ylim()) < 1

@@ -140,8 +140,10 @@ def plain_numbers(cells: Cells, mark: str | None) -> Floats:
     return cells.astype(np.float64)
 
 
-def one_number(cell: Any, row: int, mark: str | None) -> float:
+def one_number(cell: Any, row: int, mark: str | None, sure: bool) -> float:
     """Read one cell, given the decimal mark of its neighbours."""
+    if hasattr(cell, "detach") and not cell.shape:  # a tensor
+        cell = cell.item()
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64):
         return float(cell)
     text = tidy(cell)
@@ -150,24 +152,26 @@ def one_number(cell: Any, row: int, mark: str | None) -> float:
         raise CellError(row, "is not a number. Correct it, or leave it blank if there is no value")
     if len(set(values.values())) == 1:
         return next(iter(values.values()))
-    if mark is None and "," in text:
+    if (mark or ".") not in text and not (mark and sure):
+        cause = ", since another column seems to have decimal commas" if mark == "," else ""
         raise CellError(
             row,
-            f"could mean {values[',']:g} or {values['.']:g}. "
-            "Save the file with decimal points and no thousands separators",
+            f"could mean {min(values.values(), key=abs):g} or {max(values.values(), key=abs):g}"
+            f"{cause}. Save the file with decimal points alone, and no other commas among digits",
         )
     return values[mark or "."]
 
 
-def to_numbers(cells: Cells, mark: str | None = None) -> Floats:
+def to_numbers(cells: Cells, mark: str | None = None, sure: bool = False) -> Floats:
     """Read a column, with NaN for no value. `mark` is the decimal mark of its table, if known."""
     if cells.dtype.kind in "fiu":
         return cells.astype(np.float64)
     with suppress(ValueError, TypeError):
         return plain_numbers(packed(cells), mark)
     items = list(unpacked(cells))
-    mark = decimal_mark(items) or mark
-    values = np.array([one_number(cell, row, mark) for row, cell in enumerate(items)], dtype=float)
+    if own := decimal_mark(items):
+        mark, sure = own, True
+    values = np.array([one_number(cell, row, mark, sure) for row, cell in enumerate(items)], float)
     is_percent = np.array([isinstance(cell, str) and "%" in cell for cell in items], dtype=bool)
     doubtful = ~is_percent & (np.abs(values) > 1) & np.isfinite(values)
     if is_percent.any() and doubtful.any():
@@ -217,6 +221,9 @@ def to_seconds(cells: Cells) -> Floats:
     import pandas as pd
 
     texts = [str(cell) if isinstance(cell, timedelta) else tidy(cell) for cell in unpacked(cells)]
+    for row, text in enumerate(texts):
+        if re.search(r"(?<![\d:.,])[1-9]\d{0,2},\d{3}(?!\d)", text):
+            raise CellError(row, "has a comma that could mark decimals or thousands. Use a point")
     stated = [re.sub(r"(?<=\d),(?=\d)", ".", text) if not readings(text) else "" for text in texts]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas deprecates some spellings of units
@@ -234,11 +241,19 @@ def check_all_read(values: Floats, texts: list[str], problem: str) -> None:
 # %% ../../nbs/io/01_cells.ipynb #884532ad
 def to_times(cells: Cells) -> Floats:
     """Read a column of times, as seconds from a fixed origin."""
-    with suppress(CellError):
+    try:
         to_numbers(cells[:20])  # fails at once for dates
         counts = to_numbers(cells)
+    except CellError:
+        pass
+    else:
         size = np.max(counts, initial=1.0, where=np.isfinite(counts))
-        return counts * (86400 if size < 1e6 else 1000.0 ** -max(0, math.log10(size / 1e8) // 3))
+        if is_days := size < 1e6:
+            outside = (counts < 36526) | (counts > 73050)  # the years 2000 and 2100
+            if outside.any():
+                problem = "is not a time. Write it as in 2026-01-31 14:05:00"
+                raise CellError(int(outside.argmax()), problem)
+        return counts * (86400 if is_days else 1000.0 ** -max(0, math.log10(size / 1e8) // 3))
     with suppress(ValueError, TypeError):
         return plain_times(packed(cells))
     return written_times(unpacked(cells))

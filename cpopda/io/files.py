@@ -228,6 +228,8 @@ def read_table(source: Any, *, sheet: str | None = None, expected: str | None = 
         table = from_bytes(read_bytes(path), path.name, sheet, expected)
     elif hasattr(source, "iloc"):
         table = from_frame(source.to_frame() if source.ndim == 1 else source, "The data frame")
+    elif hasattr(source, "to_pandas"):  # Polars and Arrow
+        return read_table(source.to_pandas())
     elif hasattr(source, "read"):
         data = source.read()
         table = from_bytes(
@@ -238,7 +240,7 @@ def read_table(source: Any, *, sheet: str | None = None, expected: str | None = 
     else:
         raise TypeError(
             f"Cannot read a table from a {type(source).__name__}. "
-            "Pass the path of a file, a pandas DataFrame or a list of dictionaries."
+            "Pass the path of a file, a data frame or a list of dictionaries."
         )
     if not len(table) or not table.names:
         raise ValueError(f"{table.source} has no rows of data. Export it again.")

@@ -22,7 +22,7 @@ from ..base.results import counted
 from .cells import CellError, Cells, as_cells, tidy, to_numbers, unpacked
 from .files import is_list, read_bytes, read_table
 from .live import SQLITE, from_database, from_estimator, from_study
-from .searches import Search, amounts, read_states
+from .searches import Search, amounts, read_states, repeat_doubts
 from .tables import choose, key, listing, matches
 from .trackers import recognise
 from ..tuning.drift import drift_warning
@@ -53,6 +53,8 @@ def open_search(source: Any, study: str | None, metric: str | None) -> Search:
             f"pooled. Unless all drew from one search space, pass study= (--study) one of: "
             f"{listing(names, 5)}."
         )
+        return search  # each may number its trials from the start
+    search.doubts += repeat_doubts(search)
     return search
 
 # %% ../../nbs/io/08_reading.ipynb #1a948887
@@ -258,8 +260,9 @@ def read_trials(
     Warns
     -----
     GuaranteeWarning
-        If the trials do not look independent: the source names an adaptive sampler or a grid, or
-        a permutation test at the 1% level finds that scores drift with trial order.
+        If the trials do not look independent: the source names an adaptive sampler or a grid,
+        rows repeat a trial, or a permutation test at the 1% level finds that scores drift with
+        trial order.
 
     Examples
     --------

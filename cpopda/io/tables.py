@@ -64,6 +64,7 @@ class Table:
     places: NDArray[Any]  # each row's line number, or the like
     unit: str = "line"
     mark: str | None = None  # the decimal mark, if the table shows one
+    sure: bool = False  # whether the file's delimiter bears that mark out
     sheet: str | None = None  # the worksheet, if there were several
 
     def __len__(self) -> int:
@@ -126,7 +127,7 @@ class Table:
 
     def numbers(self, name: str, *, allow_missing: bool = True) -> Floats:
         """Return a column as numbers, with NaN for no value."""
-        values = self.convert(name, lambda cells: to_numbers(cells, self.mark))
+        values = self.convert(name, lambda cells: to_numbers(cells, self.mark, self.sure))
         if not allow_missing and np.isnan(values).any():
             row = int(np.isnan(values).argmax())
             raise self.error(name, row, "has no value. Fill it in, or remove the row")
@@ -141,7 +142,7 @@ class Table:
         cells = self.fetch(self.names.index(name))
         sample = cells[:: 1 + len(cells) // 200]
         try:
-            return not np.isnan(to_numbers(sample, self.mark or ".")).all()
+            return not np.isnan(to_numbers(sample, self.mark or ".", sure=True)).all()
         except CellError:
             return False
 

@@ -109,11 +109,20 @@ def test_labels_absent_from_y_need_classes():
 
     model.set_params(classes=None).fit(x, y)
     new_x, new_y = long_tail(rng, 1000)
-    with pytest.warns(cpopda.GuaranteeWarning, match="coverage falls short"):
+    with pytest.warns(
+        cpopda.GuaranteeWarning, match="coverage falls short|fit never saw"
+    ) as caught:
         result = model.evaluate(new_x, new_y)
+    assert len(caught) == 2
     assert result.full == 1 and result.coverage == np.isin(new_y, y).mean() < 0.9
     with pytest.raises(ValueError, match="Code them alike"):
         model.evaluate(new_x, new_y.astype(str))
+
+
+def test_labels_coded_from_one_draw_a_warning():
+    model = ConformalClassifier(GaussianNB(), random_state=0).fit(X, Y)
+    with pytest.warns(cpopda.GuaranteeWarning, match=f"is 3, which .* in {sum(Y == 2)} of 200"):
+        model.evaluate(X, Y + 1)
 
 
 @pytest.mark.parametrize("dtype", ["string", object, "category"])

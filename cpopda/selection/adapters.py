@@ -20,7 +20,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ..base.checks import Seed, check_count, check_flag, check_fraction, check_rng
+from ..base.checks import Seed, check_count, check_flag, check_fraction, check_rng, first_where
 from ..base.messages import warn
 from ..conformal.interval_scores import CQR, Normalized
 from ..conformal.label_scores import LabelScore, Score
@@ -120,7 +120,7 @@ class Conformal(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Evaluation:
         """Measure coverage and size on test rows, as `Calibration.evaluate` does.
 
-        Unless `classes` was given, a label that `fit` never saw counts as a miss.
+        Unless `classes` was given, a label that `fit` never saw counts as a miss, with a warning.
         """
         predictions = self._predictions(X)
         rows = read_rows(self.calibration_._setting, predictions, rng)
@@ -273,7 +273,14 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         assert isinstance(rows, LabelRows)
         labels = rows.column(y, "y")
         all_classes(self, labels)  # refuses labels that are missing, or coded in another way
-        return rows.places(labels)
+        places = rows.places(labels)
+        if (places < 0).any():
+            warn(
+                f"{first_where(labels, places < 0, 'y')}, which fit never saw. Such labels count "
+                f"as misses, in {(places < 0).sum():,} of {len(rows):,} rows. Check their coding, "
+                "or pass classes= with every possible label."
+            )
+        return places
 
     def _score_of_unseen(self, predictions: NDArray[Any], rng: Seed) -> float | None:
         unseen = ~np.isin(self.classes_, self.estimator_.classes_)

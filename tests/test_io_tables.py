@@ -134,7 +134,7 @@ REFUSED = [
     ("n,val_acc\n1,0.9\n2,0.8\nmean,0.85\nstd,0.05\n95% CI,0.1\n", "line 4 .'mean'. sums up"),
     ("n,val_acc\n1,0.9\n2,0.8\nBest,0.9\n", "line 4 .'Best'. sums up"),
     ("model,val_acc\nsvm,0.9\nsvm,0.8\navg,0.85\nSt. dev,0.05\n", "line 4 .'avg'. sums up"),
-    ("pool,val_acc\ncls,0.9\ncls,0.8\nmean,0.7\nmax,0.6\n", "rename it if"),  # could be either
+    ("model,n,val_acc\na,1,0.9\nb,2,0.8\nmean,,0.7\n", "rename it if"),
     ("run,val_acc\na,0.9\nb,0.8\nc,0.7\nd,0.6\nmax,0.9\n", "line 6 .'max'. sums up"),
     ('layers,val_acc\n"64,32",28.423\n"32,16",35.511\n', "could mean 28.423 or 28423, since"),
     ("share;val_acc\n0.5;57,669\n0.7;58,102\n", "could mean 57.669 or 57669"),
@@ -160,11 +160,27 @@ def test_damage_and_ambiguity_are_named_in_one_line(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     "settings",
-    ["max mean max", "cls max first mean", "none robust std", "a best b"],
+    ["max mean max", "cls mean max", "first last attn mean", "none robust std", "a b c last best"],
 )
 def test_a_setting_may_have_the_name_of_a_statistic(tmp_path, settings):
     rows = "".join(f"{word},0.{i + 1}\n" for i, word in enumerate(["cls", *settings.split()]))
     assert read(tmp_path, "pooling,val_acc\n" + rows).n_completed == rows.count("\n")
+
+
+def test_summary_rows_are_refused_in_any_source():
+    frame = pd.DataFrame({"val_acc": [0.7, 0.9, 0.75, 0.8]})
+    described = pd.concat([frame, frame.describe()])
+    named = frame.set_axis(list("abcd"))
+    named.loc["Mean"] = named.mean()
+    for source in [
+        described,
+        described.reset_index().to_dict("records"),
+        named,
+        *(io.StringIO(named.to_json(orient=orient)) for orient in ("index", "split")),
+        io.BytesIO(named.to_parquet()),
+    ]:
+        with pytest.raises(ValueError, match="sums up"):
+            read_trials(source, metric="val_acc", minimize=False)
 
 
 def test_arrow_tables_and_tensors_in_records():

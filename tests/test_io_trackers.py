@@ -262,7 +262,22 @@ def test_a_few_chosen_columns_keep_their_caveats():
     few = runs[["run_id", "status", "start_time", "end_time", "metrics.val_rmse"]]
     assert read_trials(few, **RMSE).scores.tolist() == read_trials(runs, **RMSE).scores.tolist()
     study = frame_of("optuna_random_max_mlp.csv").filter(regex="^(number|value|params_)")
-    assert says(read_trials(study, minimize=False), "pruned trials look finished")
+    assert says(read_trials(study, metric="value", minimize=False), "pruned trials look finished")
+
+
+def test_a_table_like_optunas_keeps_its_own_states():
+    frame = pd.DataFrame({"number": [0, 1], "value": [0.8, 0.9], "params_lr": [0.1, 0.2]})
+    trials = read_trials(frame.assign(status=["done", "pruned"]), metric="value", minimize=False)
+    assert trials.scores.tolist() == [0.8, -np.inf]
+
+
+@pytest.mark.parametrize("length", ["1h", "2h"])
+def test_the_first_of_parallel_runs_is_no_parent(length):
+    starts = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(4), "s")
+    runs = {"run_id": list("abcd"), "status": "FINISHED", "start_time": starts}
+    runs["end_time"] = starts + pd.to_timedelta([length, "1h", "1h", "1h"])
+    runs |= {"metrics.val_rmse": [1, 3, 4, 2], "metrics.stopped_epoch": [20, 7, 20, 5]}
+    assert read_trials(pd.DataFrame(runs), **RMSE).scores.tolist() == [1, 3, 4, 2]
 
 
 def test_a_stopwatch_is_not_a_calendar():
@@ -272,7 +287,7 @@ def test_a_stopwatch_is_not_a_calendar():
 
 
 def test_states_under_another_name():
-    text = "trial_index,trial_status,loss\n0,COMPLETED,0.5\n1,FAILED,0.01\n2,RUNNING,0.02\n"
+    text = "trial_index,trial_status,loss\n0,COMPLETED,0.5\n1,OUT_OF_MEMORY,0.01\n2,RUNNING,0.02\n"
     trials = read_trials(io.StringIO(text), metric="loss", minimize=True)
     assert trials.scores.tolist() == [0.5, np.inf] and trials.n_pending == 1
 
@@ -283,11 +298,13 @@ def test_seeds_of_one_setting_are_not_independent_trials():
     options = {"metric": "loss", "minimize": True}
     for table, sign in [
         (frame, "'trial' has only 10 values in 50 rows"),
-        (frame.drop(columns="trial"), "Each value of 'seed' occurs 10 times"),
+        (frame.drop(columns="trial"), "repeat for each value of 'seed'"),
+        (frame.rename(columns={"trial": "lr"})[:-1], "repeat for each value of 'seed'"),
+        (frame.rename(columns={"trial": "lr", "seed": "param_seed"})[:15], "of 'param_seed'"),
     ]:
         with pytest.warns(GuaranteeWarning, match=sign):
             read_trials(table, **options)
-    for seeds in (rows, 0):
+    for seeds in (rows, 0, np.random.default_rng(0).integers(3, size=50)):
         assert not read_trials(frame.assign(trial=rows, seed=seeds), **options).notes
     sweeps = frame.rename(columns={"seed": "sweep"})
     assert not read_trials(sweeps, study="3", **options).notes
@@ -356,7 +373,8 @@ def test_training_logs_are_refused(text):
 
 def test_a_best_epoch_is_not_a_training_log():
     epochs = np.random.default_rng(0).integers(1, 9, 30)
-    assert read_wandb("epoch,loss\n" + "".join(f"{e},0.5\n" for e in epochs)).n_completed == 30
+    for column in (epochs, np.sort(epochs)):
+        assert read_wandb("epoch,loss\n" + "".join(f"{e},0.5\n" for e in column)).n_completed == 30
 
 
 def test_a_bad_cost_stops_the_reading_only_if_asked_for():

@@ -24,6 +24,7 @@ import numpy as np
 from ..base.messages import progress, require
 from .cells import as_cells
 from .delimited import as_utf8, from_rows, from_text
+from .summary_rows import check_no_summary
 from .tables import Table, choose, from_columns, from_frame, from_records
 
 # %% ../../nbs/io/04_files.ipynb #c0360eea
@@ -36,7 +37,9 @@ def from_mapping(data: Mapping[Any, Any], source: str) -> Table:
     """Make a table from a dictionary of columns or of records, or from one that wraps a table."""
     lists = {str(name): value for name, value in data.items() if is_list(value)}
     if {"columns", "data"} <= lists.keys():
-        return from_data([data["columns"], *data["data"]], source)
+        table = from_data([data["columns"], *data["data"]], source)
+        index = list(lists.get("index", ()))
+        return replace(table, row_names=as_cells(index)) if len(index) == len(table) else table
     are_columns = len(lists) == len(data) > 1 and len(set(map(len, lists.values()))) == 1
     wrapped = [one for one in lists.values() if len(one) and isinstance(next(iter(one)), Mapping)]
     if len(wrapped) == 1 and not are_columns:
@@ -48,7 +51,8 @@ def from_mapping(data: Mapping[Any, Any], source: str) -> Table:
     if all(str(row).isdigit() for column in data.values() for row in column):
         rows = dict.fromkeys(row for column in data.values() for row in column)
         return from_data([{name: data[name].get(row) for name in data} for row in rows], source)
-    return from_records(list(data.values()), source, list(map(repr, data)))
+    table = from_records(list(data.values()), source, list(map(repr, data)))
+    return replace(table, row_names=as_cells(list(data)))
 
 
 def from_data(data: Any, source: str, lines: Sequence[int] | None = None) -> Table:
@@ -244,4 +248,5 @@ def read_table(source: Any, *, sheet: str | None = None, expected: str | None = 
         )
     if not len(table) or not table.names:
         raise ValueError(f"{table.source} has no rows of data. Export it again.")
+    check_no_summary(table)
     return table

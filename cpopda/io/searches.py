@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['STATE_WORDS', 'STATES', 'STEPS', 'ADAPTIVE', 'Search', 'not_random', 'state_of', 'find_states', 'read_states',
            'oldest_first', 'seconds_in', 'amounts', 'seconds_between', 'absent_note', 'refuse_steps', 'only_rises',
-           'counts_steps', 'repeat_doubts', 'plain_table']
+           'counts_steps', 'is_replicated', 'repeat_doubts', 'plain_table']
 
 # %% ../../nbs/io/05_searches.ipynb #3e30c7c6
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,9 +18,9 @@ import numpy as np
 
 from ..base.checks import Floats, Ints
 from ..base.results import counted
-from .cells import CellError, Cells, readings, to_numbers, to_seconds, to_times
+from .cells import CellError, Cells, readings, to_numbers, to_seconds, to_texts, to_times
 from .set_sizes import SizeRecord
-from .tables import Table, key, listing
+from .tables import Table, key, listing, slug
 from ..tuning.trials import State
 
 # %% ../../nbs/io/05_searches.ipynb #7bb1d801
@@ -56,9 +57,10 @@ def not_random(what: str) -> str:
 STATE_WORDS = {
     State.COMPLETED: "complete completed finished done ok success succeeded successful terminated",
     State.FAILED: "fail failed failure error errored crashed killed preempted aborted cancelled "
-    "canceled abandoned timeout oom diverged",
+    "canceled abandoned timeout deadline oom outofmemory memout nodefail bootfail diverged",
     State.PRUNED: "pruned stopped earlystopped",
-    State.PENDING: "running waiting pending scheduled queued paused preempting new",
+    State.PENDING: "running waiting pending scheduled queued paused preempting new candidate "
+    "staged",
 }
 STATES = {word: state for state, words in STATE_WORDS.items() for word in words.split()}
 
@@ -155,10 +157,31 @@ def counts_steps(table: Table, name: str) -> bool:
         return False
     steps = table.numbers(name)
     rises = np.diff(steps[~np.isnan(steps)])
-    if key(table.names[0]) in map(key, STEPS) and (rises >= 0).all() and (rises > 0).sum() > 2:
+    if (
+        key(table.names[0]) in map(key, STEPS)
+        and (rises >= 0).all()
+        and 3 * (rises > 0).sum() > len(table)
+    ):
         return True
     repeats = np.unique(rises[rises > 0], return_counts=True)[1]
     return bool(repeats.max(initial=0) > max(0.6 * len(table), 4))
+
+
+def is_replicated(table: Table, name: str) -> bool:
+    """Say whether each setting seems to have been run with each value of a column."""
+    repeats = table.texts(name).tolist()
+    counts = list(Counter(repeats).values())
+    if len(counts) < 2 or min(counts) < max(2, max(counts) / 2):
+        return False
+    if min(counts) == max(counts) > 3:
+        return True
+
+    def crosses(settings: list[str]) -> bool:
+        pairs = set(zip(settings, repeats, strict=True))
+        return len(pairs) == len(table) >= 0.75 * len(counts) * len(set(settings))
+
+    columns = range(len(table.names)) if len(table) <= 10_000 else ()
+    return any(crosses(to_texts(table.fetch(index)).tolist()) for index in columns)
 
 
 def repeat_doubts(search: Search) -> list[str]:
@@ -168,10 +191,10 @@ def repeat_doubts(search: Search) -> list[str]:
         ids = list(filter(None, table.texts(search.ids).tolist()))
         if (count := len(set(ids))) < len(ids):
             sign = f"{search.ids!r} has only {counted(count, 'value')} in {len(ids):,} rows"
-    if name := None if sign else table.find("fold", "seed"):
-        counts = list(Counter(table.texts(name).tolist()).values())
-        if len(counts) > 1 and min(counts) == max(counts) > 3:
-            sign = f"Each value of {name!r} occurs {counts[0]:,} times"
+    for name in [] if sign else table.names:
+        is_repeat = re.fullmatch(r"((params?|config|cv)_)?(fold|seed)", slug(name))
+        if is_repeat and table.names.count(name) == 1 and is_replicated(table, name):
+            sign = f"Settings seem to repeat for each value of {name!r}"
     advice = (
         "Every row counts as an independent trial. If some are seeds or folds of one setting, the "
         "bands are too narrow: keep one row for each setting, such as their mean."
@@ -190,7 +213,7 @@ def plain_table(table: Table) -> Search:
         raise refuse_steps(table, what, "Keep one row for each trial")
     for step in [] if trial else steps:
         if counts_steps(table, step):
-            remedy = f"If its rows are trials after all, rename {step!r} to 'trial'"
+            remedy = f"If its rows are trials after all, rename {step!r}, as to {step + 's'!r}"
             raise refuse_steps(table, "a training log", remedy)
     counter = trial or table.find("iteration")
     ordered, order = oldest_first(table, counter, to_numbers)

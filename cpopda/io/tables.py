@@ -66,6 +66,7 @@ class Table:
     mark: str | None = None  # the decimal mark, if the table shows one
     sure: bool = False  # whether the file's delimiter bears that mark out
     sheet: str | None = None  # the worksheet, if there were several
+    row_names: Cells | None = None  # names outside the columns, such as a data frame's index
 
     def __len__(self) -> int:
         return len(self.places)
@@ -148,7 +149,8 @@ class Table:
 
     def take(self, rows: Ints | slice) -> "Table":
         """Return these rows, in this order."""
-        return replace(self, fetch=lambda index: self.fetch(index)[rows], places=self.places[rows])
+        places, names = self.places[rows], None if self.row_names is None else self.row_names[rows]
+        return replace(self, fetch=lambda i: self.fetch(i)[rows], places=places, row_names=names)
 
     def replaced(self, name: str, cells: Cells) -> "Table":
         """Return this table with other cells in one column."""
@@ -217,7 +219,8 @@ def from_frame(frame: Any, source: str) -> Table:
 
     levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
     names = ["_".join(filter(None, map(str, parts))).strip() for parts in levels]
-    table = Table(source, names, fetch, np.arange(len(frame)), "row")
+    row_names = None if frame.index.dtype.kind in "iufmM" else as_cells(frame.index.tolist())
+    table = Table(source, names, fetch, np.arange(len(frame)), "row", row_names=row_names)
     for index in np.flatnonzero(frame.dtypes == "object").tolist():
         cells = fetch(index)
         if isinstance(next(filter(tidy, cells), None), dict):

@@ -203,7 +203,7 @@ EXERCISES = {
         },
     ),
     "1.4": Exercise(
-        [(FOUR, np.array([3.0])), (A, B), (B, A), (FOUR, FOUR + 1)],
+        [(FOUR, np.array([3.0])), (A, B), (B, A), (FOUR, FOUR + 1), (A, np.sort(A)[-2:-1])],
         lambda a, b: first_budget(best(a, BUDGETS) > best(b, BUDGETS)),
         "compare the two curves at budgets 1 to 50, and return np.inf if `a` never leads.",
         {
@@ -265,7 +265,7 @@ EXERCISES = {
         },
     ),
     "3.1": Exercise(
-        [(FOUR, np.array([1.0, 1.0, 1.0, 9.0]), 3), (A, COSTS, 12), (A, COSTS, 30)],
+        [(FOUR, np.array([1.0, 1.0, 1.0, 9.0]), 3), *((A, COSTS, s) for s in (7, 12, 30))],
         lambda scores, costs, seconds: best(scores, seconds / costs.mean()),
         "turn seconds into trials, without rounding, and read the curve there.",
         {
@@ -278,9 +278,14 @@ EXERCISES = {
         },
     ),
     "3.2": Exercise(
-        [(np.array([np.nan, 0.9, np.nan, 0.7, 0.8]), 1), (FAILING, 2), (FAILING, 5)],
+        [
+            (np.array([np.nan, 0.9, np.nan, 0.7, 0.8]), 1),
+            (np.array([np.nan, 0.9, np.nan]), 1),
+            (FAILING, 2),
+            (FAILING, 5),
+        ],
         lambda scores, k: best(np.nan_to_num(scores), k),
-        "replace each NaN by the worst possible accuracy before you make the curve.",
+        "replace each NaN by 0, the worst possible accuracy, before you make the curve.",
         {
             "a failed trial used up budget too; dropping it flatters the model.": (
                 lambda scores, k: best(scores[~np.isnan(scores)], k)
@@ -314,7 +319,15 @@ EXERCISES = {
         },
     ),
     "4.1": Exercise(
-        [(FOUR, 0.25), (FOUR, 0.5), (A, 0.1), (B, 0.25), (FOUR, 0.1)],
+        [
+            (FOUR, 0.25),
+            (FOUR, 0.5),
+            (A, 0.1),
+            (B, 0.25),
+            (FOUR, 0.1),
+            (B[:15], 0.1),
+            (B[:19], 0.25),
+        ],
         lambda scores, alpha: ranked(scores, rank(len(scores), alpha)),
         "take the score of rank ceil((n + 1) * (1 - alpha)), or np.inf if that is past n.",
         {
@@ -385,7 +398,14 @@ EXERCISES = {
         },
     ),
     "5.2": Exercise(
-        [(FOUR, FOUR + 2), (FOUR + 2, FOUR), (A, B), (np.zeros(3), np.array([0.0, 1.0]))],
+        [
+            (FOUR, FOUR + 2),
+            (FOUR + 2, FOUR),
+            (A, B),
+            (np.zeros(3), np.array([0.0, 1.0])),
+            (FOUR + 4, FOUR),
+            (FOUR, FOUR + 4),
+        ],
         lambda train, test: abs(cdf_gaps(train, test, np.append(train, test))).max(),
         "evaluate both empirical CDFs at every score of either sample.",
         {
@@ -398,7 +418,7 @@ EXERCISES = {
         },
     ),
     "5.3": Exercise(
-        [(0.95, 100, 90), (0.99, 50, 45), (0.8, 100, 90)],
+        [(0.95, 100, 90), (0.99, 50, 45), (0.8, 100, 90), (1.0, 100, 90)],
         lambda p, n, n_alpha: kl_tail(n, n_alpha / n, max(p, n_alpha / n)),
         "with a = n_alpha / n_cal, KL(a, p) is a log(a / p) + (1 - a) log((1 - a) / (1 - p)).",
         {
@@ -434,6 +454,7 @@ EXERCISES = {
         [
             (np.array([[0.75, 0.25], [0.5, 0.5], [0.125, 0.875]]), np.array([0, 0, 1]), 0.25),
             (rng.dirichlet(np.ones(5), 40), rng.integers(5, size=40), 0.2),
+            (rng.dirichlet(np.ones(5), 41), rng.integers(5, size=41), 0.1),
         ],
         lambda *rows: set_sizes(*rows).mean(),
         "calibrate on the true labels' scores, then count every label within the threshold.",

@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 
-from harness import Row, faster, megabytes, memory, seconds, table, within
+from harness import Row, duration, faster, megabytes, memory, seconds, table, within
 
 import numpy as np
 from mapie.classification import SplitConformalClassifier
@@ -25,6 +25,7 @@ from cpopda.conformal.threshold import check_grid
 
 N_CAL = np.linspace(20, 1000, 50).round().astype(int)[:, None]
 ALPHA = np.linspace(0.01, 0.5, 50)
+LEVELS = [0.2, 0.1, 0.05]
 
 
 def classifier_output(rows, classes, seed):
@@ -69,6 +70,9 @@ def sets(rows, classes):
         if score == "lac":  # the floor that the machine's memory sets
             bare = seconds(lambda: new >= 0.1)
             yield within(work, seconds(ours), bare, "one NumPy comparison, with no checks", 4)
+            read = seconds(new.min)
+            floor = f"one read of the input: {duration(read)}"
+            yield Row(work, "", floor, f"that is {theirs / read:.0f}x faster than MAPIE", "", True)
         yield memory(f"{work}, beyond input and output", megabytes(ours) - new.size / 1e6, 200)
 
 
@@ -130,18 +134,24 @@ def housing_widths():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         predictions = model.fit(x[:500], y[:500]).predict(x)
+    unclipped = {"bounds": bounds, "clip": False}
     for m in (200, 1000):
         widths = {"ld_highest_density": [], "dkw": []}
         for start in range(500, 500 + 10 * m, m):
             rows = predictions[start : start + m], y[start : start + m]
             for method, found in widths.items():
-                options = {"bounds": bounds, "clip": False, "method": method}
-                curve = cpopda.size_curve(*rows, score="absolute", **options)
-                found.append(width(curve, 100, [0.2, 0.1, 0.05]))
+                curve = cpopda.size_curve(*rows, score="absolute", method=method, **unclipped)
+                found.append(width(curve, 100, LEVELS))
+        estimates = [
+            expected_size(predictions[i], y[i], 100, LEVELS, score="absolute", **unclipped)
+            for i in np.random.default_rng(0).integers(500, len(y), (2000, m))
+        ]
+        spans = np.ptp(np.quantile(estimates, [0.05, 0.95], axis=0), axis=0)
         means = (np.mean(found, axis=0) for found in widths.values())
-        for alpha, ours, theirs in zip([0.2, 0.1, 0.05], *means, strict=True):
+        for alpha, span, ours, theirs in zip(LEVELS, spans, *means, strict=True):
             work = f"Housing band, {m:,} rows, n_cal 100, alpha {alpha}"
-            yield narrower(work, ours, theirs, "DKW", 0.5)
+            row = narrower(work, ours, theirs, "DKW", 0.5)
+            yield row._replace(result=f"{row.result} (noise alone: {span / theirs:.2f}x)")
 
 
 def range_only_widths(probabilities, y, score, n_cal, alpha):

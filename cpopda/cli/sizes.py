@@ -50,10 +50,12 @@ def class_names(columns: list[str]) -> list[str]:
 
 
 def label_positions(table: Table, target: str, classes: list[str]) -> Ints:
-    """Return each row's position among `classes`. A label written 3.0 is the class 3."""
+    """Return each row's position among `classes`. A label written 3.0 or 3e+00 is the class 3."""
 
     def spelled(label: str) -> str:
-        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.strip())
+        if re.fullmatch(r"-?\d([.,]\d+)?[eE]\+\d\d", label := label.strip()):  # as savetxt writes
+            label = repr(float(label.replace(",", ".")))
+        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
 
     exact = {spelled(name): index for index, name in enumerate(classes)}
     folded = {name.casefold(): index for name, index in exact.items()}

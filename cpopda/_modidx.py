@@ -921,8 +921,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'cpopda/tuning/comparison.py'),
                                           'cpopda.tuning.comparison.Comparison._contents': ( 'tuning/comparison.html#comparison._contents',
                                                                                              'cpopda/tuning/comparison.py'),
-                                          'cpopda.tuning.comparison.Comparison._grades': ( 'tuning/comparison.html#comparison._grades',
-                                                                                           'cpopda/tuning/comparison.py'),
                                           'cpopda.tuning.comparison.Comparison._lead': ( 'tuning/comparison.html#comparison._lead',
                                                                                          'cpopda/tuning/comparison.py'),
                                           'cpopda.tuning.comparison.Comparison._metric': ( 'tuning/comparison.html#comparison._metric',

@@ -82,7 +82,8 @@ class Comparison(Result):
         The grades between are "weak" and "fair". The budget is in the unit of `by`.
         """
         models = check_choice(a, "a", self.names), check_choice(b, "b", self.names)
-        return unwrap(np.array(GRADES)[self._grades(*models, check_positive(budget, "budget"))])
+        lead = self._lead(*models, check_positive(budget, "budget"))
+        return unwrap(np.array(GRADES)[np.maximum(lead, 0)])
 
     @property
     def verdict(self) -> str:
@@ -136,9 +137,6 @@ class Comparison(Result):
         index = self.names.index(name)
         k = budgets / self._prices[index]
         return np.array([self._curves[index]._side(side, k) for side in range(3)])
-
-    def _grades(self, a: str, b: str, budgets: Floats) -> NDArray[Any]:
-        return np.asarray(np.maximum(self._lead(a, b, budgets), 0))
 
     def _lead(self, a: str, b: str, budgets: Floats) -> NDArray[Any]:
         """Return the grade that `a` beats `b`, or minus the grade for the reverse."""

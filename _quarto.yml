@@ -78,7 +78,7 @@ website:
             contents:
               - tuning/01_trials.ipynb
               - tuning/02_arguments.ipynb
-              - tuning/03_best_of_k.ipynb
+              - tuning/03_best.ipynb
               - tuning/04_estimators.ipynb
               - tuning/05_focus.ipynb
               - tuning/06_planning.ipynb
@@ -110,7 +110,7 @@ website:
           - section: Reading files
             contents:
               - io/01_reading.ipynb
-              - io/02_datasets.ipynb
+              - datasets.ipynb
               - section: 1. Bytes
                 contents: io/1_bytes/*
               - section: 2. Tables

@@ -34,7 +34,7 @@ from cpopda.conformal.sizes.planning import labels_needed
 from cpopda.io.reading import read_searches, read_trials
 from cpopda.selection.objectives import size_objective, size_scorer
 from cpopda.selection.planner import SplitPlan, plan_split
-from cpopda.tuning.comparison import Comparison, compare
+from cpopda.tuning.comparing.comparison import Comparison, compare
 from cpopda.tuning.curves import TuningCurve, tuning_curve
 from cpopda.tuning.estimators import expected_best
 from cpopda.tuning.planning import reach, trials_needed

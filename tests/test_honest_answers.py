@@ -14,9 +14,10 @@ from matplotlib import pyplot as plt
 import cpopda
 from cpopda import GuaranteeWarning, Trials, compare, tuning_curve
 from cpopda.bands import limits
-from cpopda.tuning import false_alarms, focus
+from cpopda.tuning import focus
 from cpopda.tuning.arguments import suggests_minimizing
-from cpopda.tuning.evidence import GRADES
+from cpopda.tuning.comparing import false_alarms
+from cpopda.tuning.comparing.evidence import GRADES
 
 INF = np.inf
 K = np.arange(1, 7)

@@ -19,7 +19,7 @@ from .output import Report
 from .sizes import size_report
 from ..conformal.sizes.curve import size_curve
 from ..datasets import load_mnist_predictions, load_mnist_search
-from ..tuning.comparison import compare
+from ..tuning.comparing.comparison import compare
 
 # %% ../../nbs/cli/13_demo.ipynb #d3102790
 def run_demo(arguments: Namespace) -> Report:

@@ -25,9 +25,9 @@ from cpopda.cli.reading import (
     shared_options,
 )
 from ..io.reading import file_names, read_searches
-from ..tuning.comparison import compare
+from ..tuning.comparing.comparison import compare
+from ..tuning.comparing.models import Model, curves_of
 from ..tuning.curves import TuningCurve
-from ..tuning.models import Model, curves_of
 from ..tuning.reporting.listed import check_basis
 from ..tuning.reporting.runs import check_runs
 from ..tuning.trials import Trials

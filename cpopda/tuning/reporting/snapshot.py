@@ -13,8 +13,8 @@ import numpy as np
 from ...base.checks import Floats
 from ...base.words import counted
 from ..arguments import Sample, check_search
+from ..comparing.models import Model, check_question, price_of, runs_of
 from ..interface import Sides
-from ..models import Model, check_question, price_of, runs_of
 from ..pruning import pruning_notes, score_ranges
 from .draws import Draws
 from .listed import check_budgets, upward_bounds, upward_level

@@ -27,7 +27,8 @@ from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent
-from ..models import Model, blamed_on, check_models, runs_of, unit_of
+from ..comparing.models import Model, blamed_on, check_models, runs_of, unit_of
+from ..comparing.verdicts import attributed, few, name_warnings
 from cpopda.tuning.reporting.differences import (
     APPROXIMATE,
     assumptions_of,
@@ -42,7 +43,6 @@ from .direct import DirectTest
 from .draws import gap
 from .listed import check_basis, quantity
 from .snapshot import Snapshot
-from ..verdicts import attributed, few, name_warnings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,10 @@ import pytest
 from helpers import reference
 
 import cpopda
+from cpopda.bands.counts import count_chances
 from cpopda.conformal.calibration.threshold import check_alpha, threshold_index
 from cpopda.conformal.sizes.bound import draw_allowance
 from cpopda.conformal.sizes.size import binary_kl
-from cpopda.conformal.sizes.spread import rank_pmf
 
 CASES = {case["id"]: case["rows"] for case in reference("conformal")["cases"]}
 
@@ -155,7 +155,7 @@ def check_dkw_interval_L1(expected, heldout_scores, delta, R_max, **design):
 
 
 def check_rank_of_threshold(expected, m, n_cal, alpha):
-    assert rank_pmf(m, n_cal, threshold_index(n_cal, alpha)) == close(expected["pmf"])
+    assert count_chances(m, threshold_index(n_cal, alpha) + 1, n_cal) == close(expected["pmf"])
 
 
 @pytest.mark.parametrize(

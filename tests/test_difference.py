@@ -10,7 +10,8 @@ from scipy import special, stats
 
 import cpopda
 from cpopda import Trials, compare
-from cpopda.tuning.reporting.differences import difference, p_text
+from cpopda.base.words import p_text
+from cpopda.tuning.reporting.differences import difference
 
 
 def gap_of(a, b, budget, **options):

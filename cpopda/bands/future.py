@@ -26,8 +26,12 @@ def order_survival(level: ArrayLike, rank: ArrayLike, size: ArrayLike) -> Floats
 
 
 def order_level(quantile: ArrayLike, rank: ArrayLike, size: ArrayLike) -> Floats:
-    """Return the level p such that ``F^-1(p)`` is that `quantile` of the `rank`-th of `size`."""
-    return np.asarray(special.betaincinv(rank, np.subtract(size, rank) + 1, quantile))
+    """Return the level p such that ``F^-1(p)`` is that `quantile` of the `rank`-th of `size`.
+
+    A rank above `size` stands for +inf, whose level is 1.
+    """
+    above = np.subtract(size, rank) + 1
+    return np.where(above > 0, special.betaincinv(rank, np.where(above > 0, above, 1), quantile), 1)
 
 # %% ../../nbs/bands/05_future.ipynb #003200c1
 def check_statistic(statistic: Any) -> str | float:

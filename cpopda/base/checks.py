@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Ints', 'Bools', 'Bounds', 'Seed', 'as_array', 'first_where', 'as_floats', 'check_vector', 'unwrap',
-           'check_number', 'check_fraction', 'check_count', 'check_positive', 'check_choice', 'check_flag',
-           'check_bounds', 'check_within', 'check_rng']
+           'check_number', 'check_fraction', 'check_count', 'check_positive', 'check_choice', 'is_instance',
+           'check_flag', 'check_bounds', 'check_within', 'check_rng']
 
 # %% ../../nbs/base/01_checks.ipynb #aaaeead6
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Collection, Iterator, Mapping, Set
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -141,6 +142,11 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listing = ", ".join(map(repr, choices))
     raise ValueError(f"{name} must be one of {listing}, not {value!r}.{hint}")
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Test for a class of an optional library, without loading it. Subclasses count."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def check_flag(value: Any, name: str) -> bool:

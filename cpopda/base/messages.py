@@ -18,6 +18,11 @@ from typing import TypeVar
 class GuaranteeWarning(UserWarning):
     """An answer is trivial, or an assumption behind its guarantee looks false.
 
+    Attributes
+    ----------
+    codes : tuple of str
+        The codes of the doubts that this warning announces, if any.
+
     Examples
     --------
     >>> import warnings
@@ -26,13 +31,17 @@ class GuaranteeWarning(UserWarning):
     ...     warnings.simplefilter("error", GuaranteeWarning)  # stop instead of warning
     """
 
+    codes: tuple[str, ...] = ()
 
-def warn(message: str) -> None:
+
+def warn(message: str, codes: Iterable[str] = ()) -> None:
     """Issue a `GuaranteeWarning` from the nearest line outside the package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "cpopda":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GuaranteeWarning, stacklevel=level)
+    warning = GuaranteeWarning(str(message))
+    warning.codes = tuple(codes)
+    warnings.warn(warning, stacklevel=level)
 
 # %% ../../nbs/base/02_messages.ipynb #1d8f9d9b
 Item = TypeVar("Item")

@@ -11,7 +11,7 @@ import importlib
 from typing import Any
 
 # %% ../../nbs/base/05_stored.ipynb #c3a16174
-PICKLE_FORMAT = 2
+PICKLE_FORMAT = 3
 _KINDS: dict[str, type] = {}
 _NEWER = "This object was pickled by a newer cpopda. Upgrade cpopda to open it."
 
@@ -27,9 +27,10 @@ def class_of(kind: str) -> type:
     return _KINDS[kind]
 
 
-def blank(kind: str) -> Any:
-    """Return an empty object of a kind, for pickle to fill."""
-    return object.__new__(class_of(kind))
+def blank(kind: str, *arguments: Any) -> Any:
+    """Return an empty object of a kind, for pickle to fill. Only a string takes `arguments`."""
+    cls: Any = class_of(kind)
+    return cls.__new__(cls, *arguments)
 
 
 class Stored:
@@ -38,6 +39,9 @@ class Stored:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__.startswith("cpopda."):
+            owner = _KINDS.get(cls.__name__, cls).__module__
+            if owner != cls.__module__:  # a module that is loaded again may define it again
+                raise TypeError(f"Pickles know {cls.__name__} as a class of {owner}. Rename this.")
             _KINDS[cls.__name__] = cls
 
     def _fields(self) -> dict[str, Any]:

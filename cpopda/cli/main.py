@@ -18,6 +18,7 @@ from ..base.words import visible
 from . import demo, forecasts, plans, searches, serving, size_comparison, sizes, tasks
 from .options import Parser
 from .output import check_figure_path, render, save_figure
+from .wording import in_flags
 
 # %% ../../nbs/cli/14_main.ipynb #bbb00710
 def build_parser() -> Parser:
@@ -36,7 +37,7 @@ def build_parser() -> Parser:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"cpopda: {kind}: {visible(' '.join(str(message).split()))}", file=sys.stderr)
+    print(f"cpopda: {kind}: {visible(' '.join(in_flags(message).split()))}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,14 +9,15 @@ __all__ = ['FORMATS', 'Report', 'as_csv', 'report_of', 'Statement', 'strict', 'r
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..base.files import replacing
-from ..base.results import Result, plain
+from ..base.results import Result, plain, summary_of
 from ..base.summaries import Summary
 from ..base.words import csv_text
+from .wording import in_flags
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -48,7 +49,11 @@ def report_of(result: Result, *panels: Callable[[Any], object], **rows: Any) -> 
     def write(style: str) -> str:
         if style == "csv":
             return as_csv(result.to_frame(**rows)).removesuffix("\n")
-        return str(getattr(result, f"to_{style}")(**rows))
+        summary = summary_of(result, **rows)
+        parts: Any = {
+            name: [*map(in_flags, getattr(summary, name))] for name in ("doubts", "notes")
+        }
+        return str(getattr(replace(summary, **parts), style)())
 
     return Report(write, lambda: result.to_dict(**rows), panels)
 

@@ -173,8 +173,7 @@ def in_table(table: Table, columns: Sequence[str], named: Mapping[str, str]) -> 
         return f"{line}: {name!r}" if name else line
 
     def reworded(message: object) -> str:
-        text = re.sub(r"\b(strata|weights|classes)=(?=[ .,])", r"--\1", str(message))
-        text = text.replace('strata="class"', "--strata class")
+        text = str(message)
         return re.sub(r"^(predictions|y|strata|weights)\[(\d+)(?:, (\d+))?\]", place, text)
 
     try:

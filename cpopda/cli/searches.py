@@ -41,9 +41,11 @@ def as_model(runs: dict[str, Trials]) -> Any:
 @contextmanager
 def _doubts_deferred() -> Iterator[None]:
     """Hold back the reader's doubts. Repeating a search answers most, and results show the rest."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "There are doubts about")
+    with warnings.catch_warnings(record=True) as caught:
         yield
+    for each in caught:
+        if not getattr(each.message, "codes", ()):
+            warnings.warn(each.message, stacklevel=1)
 
 
 @_doubts_deferred()

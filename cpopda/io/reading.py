@@ -13,8 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from ..base.messages import warn
-from ..base.words import visible
+from ..base.doubts import raised
 from .rows.selecting import columns_named, find_column, of_study, selected, split
 from .searches.recognising import recognise
 from .searches.search import Search
@@ -118,8 +117,7 @@ def read_trials(
     request = Request(metric, cost, minimize, unfinished, test_metric, where, average_over)
     [search] = open_searches(source, check_name(study, "study"), request)
     trials = to_trials(search, request)
-    if trials.doubts:
-        warn(visible(f"{search.table.source}: {' '.join(trials.doubts)}"))
+    raised(*trials.doubts, subject=search.table.source)
     return trials
 
 # %% ../../nbs/io/01_reading.ipynb #4448604a
@@ -218,12 +216,12 @@ def read_searches(
             level = reduce(lambda outer, name: outer.setdefault(name, {}), names[:-1], nested)
             if names[-1] in level:
                 raise ValueError(
-                    f"Two searches are called {'/'.join(names)!r}. Add 'file' or 'study' to by= "
-                    "(--split-by), or choose one study."
+                    f"Two searches are called {'/'.join(names)!r}. Add 'file' or 'study' to "
+                    "read_searches' by=, or choose one study."
                 )
             level[names[-1]] = trials = to_trials(search, request)
             doubtful |= {"/".join(names): trials} if trials.doubts else {}
     if doubtful:
-        first = " ".join(next(iter(doubtful.values())).doubts)
-        warn(visible(f"There are doubts about {listing(doubtful, 5)}. About the first: {first}"))
+        examples = {doubt.code: doubt for x in reversed(doubtful.values()) for doubt in x.doubts}
+        raised(*examples.values(), subject=f"There are doubts about {listing(doubtful, 5)}")
     return nested

@@ -24,6 +24,7 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _num_samples, check_is_fitted, column_or_1d
 
 from ..base.checks import Ints, Seed, check_flag
+from ..base.doubts import raised
 from ..base.messages import warn
 from ..base.stored import Stored
 from ..conformal.beyond.cross_calibration import CrossCalibration
@@ -101,8 +102,7 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         self, X: Any, y: Any, strata: Any, params: Params, split_params: Params, rng: Generator
     ) -> None:
         folds = make_folds(self.cv, X, y, rng, split_params)
-        for doubt in (doubts := fold_doubts(self.cv, bool(split_params), asks_for_classes(strata))):
-            warn(doubt)
+        doubts = raised(fold_doubts(self.cv, bool(split_params), asks_for_classes(strata)))
         *models, model = fit_folds(self.estimator, X, y, folds, params, self.n_jobs)
         score, options = check_score(self.nonconformity), self._options(model, y)
         tests = [np.flatnonzero(folds.of_row == fold) for fold in range(len(folds))]
@@ -264,6 +264,8 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
 
     @classmethod
     def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1:
+            return fields
         kept = {name: fields[name] for name in fields.keys() - {"_sklearn_version", "_score"}}
         added = dict.fromkeys({"cv", "n_jobs", "strata"} & set(cls._get_param_names()))
         fitted = {"estimators_": [kept["estimator_"]]} if "estimator_" in kept else {}

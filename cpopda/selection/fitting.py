@@ -15,11 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import (
+    KFold,
+    RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..base.checks import Ints, check_count, check_fraction, check_rng
+from ..base.doubts import Doubt
 from ..base.messages import progress
 
 # %% ../../nbs/selection/06_fitting.ipynb #ce529f66
@@ -92,19 +99,24 @@ def make_folds(cv: Any, X: Any, y: Any, rng: np.random.Generator, params: dict[s
     return Folds(of_row, partial)
 
 
-def fold_doubts(cv: Any, grouped: bool, by_class: bool) -> tuple[str, ...]:
+def fold_doubts(cv: Any, grouped: bool, by_class: bool) -> Doubt | None:
     """Say so, if the guarantee is not proved for these folds."""
     if grouped:
-        return (
+        return Doubt(
+            "grouped_folds",
             "The rows come in groups, so they are not independent, and the guarantee for "
             "cross-validation is not proved. Measure coverage on test rows from new groups.",
         )
-    if "Stratified" in type(cv).__name__ and not by_class:
-        return (
+    if (
+        isinstance(cv, StratifiedKFold | RepeatedStratifiedKFold | StratifiedGroupKFold)
+        and not by_class
+    ):
+        return Doubt(
+            "stratified_folds",
             "Stratified folds are chosen by the labels, and the guarantee is not proved for them. "
             'Pass a number of folds as cv, or ask for strata="class".',
         )
-    return ()
+    return None
 
 
 def fit_folds(

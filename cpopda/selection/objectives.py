@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base.checks import Seed, as_array, check_choice, check_rng, check_within
+from ..base.checks import Seed, as_array, check_choice, check_rng, check_within, is_instance
 from ..base.messages import require, warn
 from ..base.stored import Stored
 from ..conformal.calibration.threshold import check_one_alpha
@@ -229,7 +229,7 @@ class SizeObjective(Stored):
         try:
             size = 0 - float(np.mean([self._score(estimator, *fold) for fold in self._folds]))
         except Exception as error:
-            if type(error).__name__ == "TrialPruned":
+            if is_instance(error, "optuna", "TrialPruned"):
                 raise
             reason = f"{type(error).__name__}: {error}"
             trial.set_user_attr("error", reason)

@@ -56,8 +56,7 @@ def candidates(n_labels: int, alpha: float, least: int) -> Ints:
 # %% ../../nbs/selection/09_planner.ipynb #0963e814
 def coverage_floor(n_cal: Ints, alpha: float, confidence: float) -> Floats:
     """Return the coverage that one calibration reaches with probability `confidence`."""
-    rank = threshold_index(n_cal, alpha) + 1
-    return np.where(rank > n_cal, 1.0, order_level(1 - confidence, np.minimum(rank, n_cal), n_cal))
+    return order_level(1 - confidence, threshold_index(n_cal, alpha) + 1, n_cal)
 
 # %% ../../nbs/selection/09_planner.ipynb #a26d5519
 @dataclass(frozen=True, eq=False, repr=False)

@@ -43,7 +43,7 @@ def warn_of_direction(name: str | None, minimize: bool) -> None:
         used, other = ("minimised", "higher") if minimize else ("maximised", "lower")
         warn(
             f"{name!r} is being {used}, but its name suggests that {other} is better. If so, "
-            f"use minimize={not minimize} (--{'maximize' if minimize else 'minimize'})."
+            f"use minimize={not minimize}."
         )
 
 # %% ../../nbs/tuning/02_arguments.ipynb #d7f75f92

@@ -19,6 +19,7 @@ from ..bands.cdf import StepCDF, envelope, tie_notes
 from ..bands.future import check_statistic, quantile_of
 from ..bands.limits import METHODS, check_design
 from ..base.checks import Bools, Bounds, Floats, Ints, check_positive
+from ..base.doubts import Doubt
 from ..base.messages import warn
 from ..base.summaries import Summary
 from ..base.words import counted, percent
@@ -107,7 +108,7 @@ class TuningCurve(Curve):
     _upper: Floats
     _pruned: Floats | None = None  # the sorted pessimistic and optimistic scores, signed alike
     anytime: bool = False
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     def point(self, k: ArrayLike) -> Any:
         """Return the estimate at budgets k > 0, and warn where the best score seen caps it."""
@@ -129,6 +130,8 @@ class TuningCurve(Curve):
 
     @classmethod
     def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1:
+            return fields
         doubts = doubts_among(fields["notes"])
         if any(re.search(r"and [1-9][\d,]* (was|were) pruned", note) for note in fields["notes"]):
             doubts += ("This stored band does not allow for pruned trials. Compute it again.",)

@@ -11,13 +11,14 @@ import zlib
 import numpy as np
 
 from ..base.checks import Floats
+from ..base.doubts import Doubt
+from ..base.words import p_text
 
 # %% ../../nbs/tuning/11_drift.ipynb #ffbbf204
 LEVEL = 0.01
 SHUFFLES = 1999
 MOST_BLOCKS = 100
-# Every doubt about dependence among one run's trials ends so, and no other names optimizer_curve.
-REMEDY = "Use a random sampler, or repeat the search and pass the runs to optimizer_curve (--runs)."
+REMEDY = "Use a random sampler, or repeat the search and pass the runs to optimizer_curve."
 
 
 def drift_test(scores: Floats) -> tuple[float, bool]:
@@ -36,7 +37,7 @@ def drift_test(scores: Floats) -> tuple[float, bool]:
     return float((1 + as_large) / (1 + SHUFFLES)), bool(drift > 0)
 
 
-def drift_warning(scores: Floats, minimize: bool, *, pruned: bool = False) -> str | None:
+def drift_warning(scores: Floats, minimize: bool, *, pruned: bool = False) -> Doubt | None:
     """Return a warning if scores in trial order drift by more than chance allows.
 
     A pruner spares the first trials, so if some were `pruned`, worsening is no surprise.
@@ -49,7 +50,8 @@ def drift_warning(scores: Floats, minimize: bool, *, pruned: bool = False) -> st
         if improves
         else ("worsen", "as when good settings are tried first")
     )
-    return (
-        f"Scores {change} with trial order (permutation test, p = {p_value:.2g}), {cause}, and "
-        f"the bands need independent trials. {REMEDY}"
+    return Doubt(
+        "drift",
+        f"Scores {change} with trial order (permutation test, p = {p_text(p_value)}), {cause}, and "
+        f"the bands need independent trials. {REMEDY}",
     )

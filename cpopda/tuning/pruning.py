@@ -75,4 +75,4 @@ def pruning_notes(trials: Trials) -> tuple[str, ...]:
         note = f"The estimate gives {count} the worst score, so it errs on the pessimistic side."
     if n_restored(trials):
         note += " The curve puts dropped pruned trials back, as the rest are not a fair sample."
-    return (f"{note} Repeated runs (optimizer_curve, or --runs) avoid the unknown scores.",)
+    return (f"{note} Repeated runs (optimizer_curve) avoid the unknown scores.",)

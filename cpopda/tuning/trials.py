@@ -31,6 +31,7 @@ from cpopda.base.checks import (
     check_within,
     first_where,
 )
+from ..base.doubts import Doubt, Note, as_doubts
 from ..base.results import Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers
@@ -103,7 +104,8 @@ def check_pruned(pruned: ArrayLike, n: int) -> Bools:
 
 def sentences(texts: Sequence[str]) -> tuple[str, ...]:
     """Return one sentence or several as a tuple."""
-    return (texts,) if isinstance(texts, str) else tuple(map(str, texts))
+    texts = [texts] if isinstance(texts, str) else texts
+    return tuple(text if isinstance(text, Note) else str(text) for text in texts)
 
 
 def check_name(value: Any, name: str) -> str | None:
@@ -184,7 +186,7 @@ class Trials(Result):
     n_pending: int
     mean_cost: float | None
     notes: tuple[str, ...]
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     test_scores: Floats | None = None
     test_metric: str | None = None
     pruned: Bools | None = None
@@ -241,7 +243,7 @@ class Trials(Result):
             n_before_pending = check_count(
                 n_before_pending, "n_before_pending", least=0, most=len(scores)
             )
-        notes, doubts = sentences(notes), sentences(doubts)
+        notes, doubts = sentences(notes), as_doubts(sentences(doubts))
         vars(self).update(
             scores=scores,
             minimize=minimize,
@@ -267,6 +269,8 @@ class Trials(Result):
 
     @classmethod
     def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1:
+            return fields
         return fields | {"doubts": doubts_among(fields["notes"])}
 
     @property

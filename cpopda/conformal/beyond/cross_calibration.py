@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import Bools, Floats, Ints
+from ...base.doubts import Doubt
 from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
@@ -93,7 +94,7 @@ class CrossCalibration(Result):
     _rows: Rows  # each as predicted by the model that did not see it
     _pooled: Calibration  # as if one model had made all those predictions
     _symmetric: bool  # whether the folds are equal in size, and each model saw all the others
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @classmethod
     def of(

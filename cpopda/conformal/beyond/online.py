@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import Bounds, Floats, Seed, as_array, check_count, check_fraction
+from ...base.doubts import Doubt, raised
 from ...base.messages import warn
 from ...base.results import Result
 from ...base.summaries import Summary
@@ -275,18 +276,15 @@ class OnlineCalibration(Result):
         self._history.extend(np.column_stack([*totals, np.where(finite, sizes, 0)]))
         self._setting, self.doubts = rows.setting, (*self.doubts, *doubts)
 
-    def _new_doubts(self, keys: list[str], all_matched: bool, unforeseen: bool) -> list[str]:
-        """Return the doubts that these rows are the first to raise, and warn of poor matches."""
-        raised = {
+    def _new_doubts(self, keys: list[str], all_matched: bool, unforeseen: bool) -> list[Doubt]:
+        """Return the doubts that these rows are the first to raise."""
+        known = {doubt.code for doubt in self.doubts}
+        found = {
             "unmatched": self._waiting.count and not all_matched,
-            "ambiguous": DOUBTS["ambiguous"] not in self.doubts and self._waiting.ambiguous(keys),
+            "ambiguous": "ambiguous" not in known and self._waiting.ambiguous(keys),
             "unforeseen": unforeseen,
         }
-        doubts = [text for name, text in DOUBTS.items() if raised[name] and text not in self.doubts]
-        for text in doubts:
-            if text != DOUBTS["unforeseen"]:  # reading the answers has warned of those
-                warn(text)
-        return doubts
+        return list(raised(*(Doubt(x, DOUBTS[x]) for x in DOUBTS if found[x] and x not in known)))
 
     def _warn_of_overshoot(self, most: int) -> None:
         """Warn if `most` waiting sets are too many for the step, and earlier numbers were not."""
@@ -454,7 +452,7 @@ class OnlineCalibration(Result):
             "waiting_sets": encode_numbers([issued[:2] for _, issued in waiting]),
             "waiting_digests": [issued[2] for _, issued in waiting],
             "most_waiting": self._most_waiting,
-            "doubts": [name for text in self.doubts for name in DOUBTS if DOUBTS[name] == text],
+            "doubts": [doubt.code for doubt in self.doubts],
             "history": vars(self._history),
         }
         write_document(path, "OnlineCalibration", contents)
@@ -470,7 +468,7 @@ class OnlineCalibration(Result):
         for key, (threshold, noise), digest in waiting:
             self._waiting.add(key, (threshold, noise, digest))
         self._most_waiting = int(saved["most_waiting"])
-        self.doubts = tuple(DOUBTS[name] for name in saved["doubts"])
+        self.doubts = tuple(Doubt(code, DOUBTS[code]) for code in saved["doubts"])
         history = saved["history"]
         *notes, totals = np.reshape(
             [*history["notes"], history["totals"]], (-1, len(TOTALS))

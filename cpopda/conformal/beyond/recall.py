@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import Bools, as_array, as_floats, check_fraction, first_where
-from ...base.messages import warn
+from ...base.doubts import Doubt, raised
 from cpopda.conformal.beyond.risk import (
     SIZE_CONFIDENCE,
     RiskControl,
@@ -164,8 +164,7 @@ def control_recall(
     totals = np.append([0, 0], np.cumsum(1 / np.repeat(counts, counts)[order]))[:-1]
     last = int(totals.searchsorted(allowed_total(n, alpha, confidence), "right")) - 1
     threshold = float(cutoffs[max(last, 0)])
-    for note in shortage(n, alpha, confidence):
-        warn(note)
+    doubts = raised(*(Doubt("few_rows", note) for note in shortage(n, alpha, confidence)))
 
     shown = np.append(threshold, cutoffs[:: len(cutoffs) // 1000 + 1])
     risks = totals[cutoffs.searchsorted(shown)] / max(n, 1)
@@ -179,6 +178,7 @@ def control_recall(
         *size_estimate(sizes, table.shape[1], SIZE_CONFIDENCE),
         shown[1:],
         risks[1:],
+        doubts,
         _shape=table.shape,
         _columns=columns,
     )

@@ -7,7 +7,6 @@ __all__ = ['SIZE_CONFIDENCE', 'allowed_total', 'fewest_rows', 'size_estimate', '
            'check_along', 'check_monotone', 'control_risk']
 
 # %% ../../../nbs/conformal/beyond/05_risk.ipynb #320f6ec8
-import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
+from ...bands.counts import allowed_count, fewest_draws
 from cpopda.base.checks import (
     Bounds,
     Floats,
@@ -26,7 +25,7 @@ from cpopda.base.checks import (
     check_vector,
     first_where,
 )
-from ...base.messages import warn
+from ...base.doubts import Doubt, raised
 from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, percent
@@ -41,18 +40,14 @@ def allowed_total(n: int, alpha: float, confidence: float | None) -> float:
     """Return the total loss that `n` rows may have. If it is negative, they are too few."""
     if confidence is None:
         return (n + 1) * (alpha + ROUNDING) - 1
-    delta = 1 - confidence
-    quantile = bisect.bisect_left(range(n), delta, key=lambda k: special.bdtr(k, n, alpha))
-    t = max(quantile, 1)
-    shortfall = special.bdtr(np.arange(t), n, alpha).sum()  # the mean of (t - B)+
-    return float(t - shortfall / delta)
+    return n - allowed_count(n, 1 - alpha, 1 - confidence, True)  # a limit on what is not lost
 
 
 def fewest_rows(alpha: float, confidence: float | None) -> int:
     """Return the least number of rows whose allowance is not negative."""
     if confidence is None:
         return fewest_scores(alpha)
-    return math.ceil(math.log1p(-confidence) / math.log1p(-alpha))
+    return fewest_draws(1 - alpha, 1 - confidence, False)
 
 # %% ../../../nbs/conformal/beyond/05_risk.ipynb #f0aae7a9
 def size_estimate(sizes: Floats, largest: float, confidence: float) -> tuple[float, Bounds]:
@@ -103,7 +98,7 @@ class RiskControl(Result):
     size_interval: Bounds | None
     _thresholds: Floats
     _risks: Floats  # the calibration rows' mean loss at each of them
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     _loss, _size = "loss", "mean size"  # what the summary calls them
     _proviso = " This assumes that the full set has a loss of 0."
@@ -170,13 +165,14 @@ def shortage(n: int, alpha: float, confidence: float | None) -> list[str]:
     ]
 
 # %% ../../../nbs/conformal/beyond/05_risk.ipynb #0789559e
-def none_safe(n: int, alpha: float, confidence: float | None, lowest: float) -> str:
+def none_safe(n: int, alpha: float, confidence: float | None, lowest: float) -> Doubt:
     """Say why no candidate is safe, and what the infinite threshold rests on."""
     remedy = shortage(n, alpha, confidence) or ["Add candidates with larger sets, or raise alpha."]
-    return (
+    return Doubt(
+        "none_safe",
         f"No candidate is safe: the lowest mean loss observed is {lowest:.4g}. The threshold is "
         "infinite, which stands for the full set. The guarantee holds only if that set has loss 0, "
-        f"which was not measured. {remedy[0]}"
+        f"which was not measured. {remedy[0]}",
     )
 
 
@@ -296,9 +292,7 @@ def control_risk(
             mean_size, interval = size_estimate(sized[:, first], largest, SIZE_CONFIDENCE)
     threshold = float(np.append(candidates, np.inf if ascending else -np.inf)[first])
     risks = np.append(totals / n, np.nan)
-    doubts = () if safe.any() else (none_safe(n, alpha, confidence, totals.min() / n),)
-    for doubt in doubts:
-        warn(doubt)
+    doubts = () if safe.any() else raised(none_safe(n, alpha, confidence, totals.min() / n))
     return RiskControl(
         threshold,
         alpha,

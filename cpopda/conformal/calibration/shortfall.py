@@ -9,8 +9,8 @@ __all__ = ['LEAST_CONVOLVED', 'miss_chances', 'convolved', 'shortfall_p_value']
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
+from ...bands.counts import count_chances
 from ...base.checks import Floats
 from .threshold import threshold_index
 
@@ -22,10 +22,8 @@ def miss_chances(n_cal: int, rows: int, alpha: float) -> Floats:
     """Return the chance of 0, 1, ..., `rows` misses among exchangeable test rows, with no ties."""
     if n_cal == 0:
         return np.ones(1)
-    rank, misses = min(int(threshold_index(n_cal, alpha)) + 1, n_cal), np.arange(rows + 1)
-    logs = special.gammaln(misses + n_cal + 1 - rank) - special.gammaln(misses + 1)
-    logs += special.gammaln(rows - misses + rank) - special.gammaln(rows - misses + 1)
-    return np.asarray(special.softmax(logs))
+    rank = min(int(threshold_index(n_cal, alpha)) + 1, n_cal)
+    return count_chances(rows, rank, n_cal)[::-1]
 
 
 def convolved(chances: Sequence[Floats]) -> Floats:

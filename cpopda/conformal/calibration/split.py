@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...bands.means import spaced_ranks
 from cpopda.base.checks import (
     Floats,
     Ints,
@@ -53,7 +54,6 @@ from cpopda.conformal.calibration.threshold import (
     threshold_of,
 )
 from ..scores.inputs import check_setting, read_answers, read_rows
-from ..scores.intervals import spaced_ranks
 from ..scores.labels import Score
 from ..scores.rows import Rows, Thresholds, positions
 from ..scores.setting import Setting

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bands.cdf import Envelope, StepCDF
+from ...bands.counts import proportion_interval
 from ...bands.future import order_level, quantile_of
 from ...bands.limits import METHODS, solve_limits
 from ...base.checks import Bounds, Floats, Ints
 from ...base.stored import Stored
-from ..calibration.evaluation import proportion_interval
 from ..calibration.threshold import threshold_index
 from .size import binomial_tail, size_sum, sizes_along, stratum_size
 from .size_function import size_limits
@@ -81,8 +81,7 @@ def level_statistic(statistic: str | float, n_cal: Ints, alpha: Floats) -> Float
     rank = threshold_index(n_cal, alpha) + 1
     if statistic == "mean":
         return rank / (n_cal + 1)
-    level = order_level(quantile_of(statistic), np.minimum(rank, n_cal), n_cal)
-    return np.where(rank > n_cal, 1.0, level)
+    return order_level(quantile_of(statistic), rank, n_cal)
 
 
 def size_quantile(side: StepCDF, quantile: float, n_cal: Ints, alpha: Floats) -> Floats:

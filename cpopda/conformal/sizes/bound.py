@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...bands.means import spaced_ranks
 from ...base.checks import Floats, Ints, Seed, check_choice, check_fraction, check_rng, unwrap
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.threshold import check_grid, threshold_index
 from ..scores.inputs import check_setting, read_rows
-from ..scores.intervals import spaced_ranks
 from ..scores.labels import LabelScore, Score
 from ..scores.setting import Setting
 from cpopda.conformal.sizes.generalization import (

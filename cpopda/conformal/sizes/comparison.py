@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.checks import Floats, Ints, Seed, check_count, check_fraction, check_rng
-from ...base.messages import progress, warn
+from ...base.doubts import Doubt, raised
+from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent
@@ -85,7 +86,7 @@ class SizeDifference(Result):
     alpha: float
     confidence: float
     _unit: str
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     def plot(self, ax: "Axes | None" = None, *, color: Any = None) -> "Axes":
         """Draw the difference and its interval beside zero, and return the Axes."""
@@ -169,7 +170,7 @@ class SizeComparison(Result):
     _lower: Floats  # for the row's candidate minus the column's
     _strata: str | None
     _shares: tuple[float, ...]
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def size(self) -> dict[str, float]:
@@ -311,15 +312,18 @@ def check_alike(setting: Setting, first: Setting, first_name: str) -> None:
         )
 
 
-def naming_doubts(candidates: Mapping[str, Any], settings: list[Setting]) -> list[str]:
+def naming_doubts(candidates: Mapping[str, Any], settings: list[Setting]) -> list[Doubt]:
     """Point out data frames whose names suggest other rows or other classes."""
     doubts = []
     frames = [(name, x.index) for name, x in candidates.items() if hasattr(x, "iloc")]
     for (a, first), (b, second) in itertools.pairwise(frames):
         if not first.equals(second):
             doubts.append(
-                f"{a!r} and {b!r} have different row indexes, but rows are paired by position. "
-                "Check that they are the same rows in the same order, and reset the indexes."
+                Doubt(
+                    "row_order",
+                    f"{a!r} and {b!r} have different row indexes, but rows are paired by position. "
+                    "Check that they are the same rows in the same order, and reset the indexes.",
+                )
             )
     named = [
         (name, set(s.columns)) for name, s in zip(candidates, settings, strict=True) if s.classes
@@ -327,8 +331,11 @@ def naming_doubts(candidates: Mapping[str, Any], settings: list[Setting]) -> lis
     for (a, first), (b, second) in itertools.pairwise(named):
         if first != second and first & second:
             doubts.append(
-                f"{a!r} and {b!r} share only some of their column names, but columns are paired "
-                "by position. Check that they are the same classes."
+                Doubt(
+                    "column_names",
+                    f"{a!r} and {b!r} share only some of their column names, but columns are "
+                    "paired by position. Check that they are the same classes.",
+                )
             )
     return doubts
 
@@ -437,9 +444,7 @@ def compare_sizes(
         endless = setting.size_range[1] == np.inf
         moves.append(deviations(sums, [replace(future, endless=endless)], RESAMPLES)[0])
 
-    doubts = [*naming_doubts(candidates, settings), *too_few_rows(sums, grid[1])]
-    for doubt in doubts:
-        warn(doubt)
+    doubts = raised(*naming_doubts(candidates, settings), *too_few_rows(sums, grid[1]))
     order = np.argsort([size for size, _ in figures], kind="stable")
     (sizes, coverages), draws = np.array(figures)[order].T, np.array(moves)[order]
     i, j = np.triu_indices(len(names), 1)
@@ -460,5 +465,5 @@ def compare_sizes(
         np.minimum(lower, np.subtract.outer(sizes, sizes)),
         sample.strata.noun if sample.strata else None,
         tuple(part.share for part in sample.parts),
-        tuple(doubts),
+        doubts,
     )

@@ -91,6 +91,8 @@ class SizeCurve(SizeResult):
 
     @classmethod
     def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1:
+            return fields
         setting, limits, sizes = fields["_setting"], fields.pop("_limits"), fields.pop("_sizes")
         error = (1 - fields["confidence"]) / 8 * (setting.known_size(np.zeros(1)) is None)
         return {**fields, "_band": SizeBand((SizeTerm(limits, sizes, setting.size_range),), error)}

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...bands.means import spaced_ranks
 from cpopda.base.checks import (
     Floats,
     Seed,
@@ -36,7 +37,6 @@ from cpopda.conformal.scores.inputs import (
     read_answers,
     read_rows,
 )
-from ..scores.intervals import spaced_ranks
 from ..scores.labels import Score
 from ..scores.rows import check_finite
 from ..scores.setting import Setting

@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...bands.means import spaced_ranks
 from ...base.checks import Floats, Ints
+from ...base.doubts import Doubt
 from ...base.results import frozen
 from ...base.stored import Stored
-from ..scores.intervals import spaced_ranks
 from ..scores.rows import CHUNK, IntervalRows, LabelRows, Rows
 from .focus import fine_levels
 from .strata import Sample, ThresholdLevel
@@ -139,7 +140,7 @@ def deviations(
 FEWEST_BEYOND = 20
 
 
-def too_few_rows(tables: Sequence[BlockSums], alpha: Floats) -> list[str]:
+def too_few_rows(tables: Sequence[BlockSums], alpha: Floats) -> list[Doubt]:
     """Say so, if the rows are too few for an approximate interval at some `alpha`."""
     fewest = int(min(table.counts[:, -1].sum() for table in tables))
     beyond = np.minimum(alpha, 1 - alpha).ravel()
@@ -148,7 +149,10 @@ def too_few_rows(tables: Sequence[BlockSums], alpha: Floats) -> list[str]:
     needed = math.ceil(FEWEST_BEYOND / beyond.min() - 1e-9)
     where = " in each class or group, and the smallest has" if len(tables) > 1 else ", and has"
     return [
-        f"At alpha = {alpha.ravel()[beyond.argmin()]:g}, an approximate interval needs about "
-        f"{needed:,} held-out rows{where} {fewest:,}. It may be too narrow: hold out more rows, "
-        "or rely on a guaranteed band."
+        Doubt(
+            "few_rows",
+            f"At alpha = {alpha.ravel()[beyond.argmin()]:g}, an approximate interval needs about "
+            f"{needed:,} held-out rows{where} {fewest:,}. It may be too narrow: hold out more "
+            "rows, or rely on a guaranteed band.",
+        )
     ]

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...bands.means import spaced_ranks
 from ...base.checks import Bounds, Floats
-from ..scores.intervals import spaced_ranks
 from ..scores.rows import Rows
 
 # %% ../../../nbs/conformal/sizes/04_size_function.ipynb #23fa91f1

@@ -18,10 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bands.future import order_level, order_survival
+from ...bands.means import spaced_ranks
 from ...base.checks import Floats, Ints
 from ..calibration.strata import Strata, read_strata
 from ..calibration.threshold import fewest_scores, threshold_index
-from ..scores.intervals import spaced_ranks
 from ..scores.labels import LabelScore
 from ..scores.rows import LabelRows, Rows
 

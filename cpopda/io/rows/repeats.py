@@ -15,12 +15,13 @@ import numpy as np
 from scipy.special import bdtrc
 
 from ...base.checks import Ints
+from ...base.doubts import Doubt
 from ...base.words import counted
 from ..searches.search import Search, not_random
 from ..tables.table import key, listing, matches
 
 # %% ../../../nbs/io/4_rows/02_repeats.ipynb #40a205bd
-AS_RUNS = "split them with read_searches(by=) (--split-by, or --runs-by for repeated runs)."
+AS_RUNS = "split them with read_searches(by=)."
 
 
 def numbered(items: Iterable[Any]) -> Ints:
@@ -110,8 +111,11 @@ def group_repeats(search: Search, over: list[str], results: Sequence[str | None]
     counter = search.ids or table.find("iteration")
     if counter in chosen and not any(finer.max() == parts.max() for finer in others):
         search.doubts.append(
-            f"The averaged rows share {counter!r} but no hyperparameter, so they may be different "
-            f"settings. If they are the same, rename it 'setting'. {remedy}"
+            Doubt(
+                "repeats",
+                f"The averaged rows share {counter!r} but no hyperparameter, so they may be "
+                f"different settings. If they are the same, rename it 'setting'. {remedy}",
+            )
         )
     runs = np.bincount(parts)
     search.notes.append(
@@ -120,10 +124,13 @@ def group_repeats(search: Search, over: list[str], results: Sequence[str | None]
     )
     if runs.min() < runs.max():
         search.doubts.append(
-            f"The settings have from {runs.min()} to {runs.max()} runs each, so their means are "
-            "not equally noisy and the bands may not hold. Use where= to keep the values of "
-            f"{listing(over)} that all have, or say which rows belong together in a column "
-            "named 'setting'."
+            Doubt(
+                "uneven_repeats",
+                f"The settings have from {runs.min()} to {runs.max()} runs each, so their means "
+                "are not equally noisy and the bands may not hold. Use where= to keep the values "
+                f"of {listing(over)} that all have, or say which rows belong together in a column "
+                "named 'setting'.",
+            )
         )
     return parts
 
@@ -163,27 +170,29 @@ def is_even(settings: Ints) -> bool:
     return bool(usual > 1 and bdtrc(having[usual] - 2, len(runs) - 1, 0.46 / usual**0.5) < 1e-3)
 
 
-def repeat_doubts(search: Search, results: Sequence[str | None]) -> list[str]:
+def repeat_doubts(search: Search, results: Sequence[str | None]) -> list[Doubt]:
     """Point out rows that seem to measure one setting several times."""
     table = search.table
     seeds = [name for name in table.usable if SEED.search(key(name)) and name not in results]
     advice = (
         "If those are seeds or folds of one setting, the bands are too narrow: name the column "
-        "that numbers them with average_over= (--average-over). If they are different searches, "
+        "that numbers them with average_over=. If they are different searches, "
         f"{AS_RUNS}"
     )
     if search.ids and not table.is_distinct(search.ids):
         ids = list(filter(None, table.texts(search.ids)))
         if (count := len(set(ids))) < len(ids):
             found = f"{counted(count, 'value')} in {len(ids):,} rows"
-            return [f"{search.ids!r} has only {found}. {advice}"]
+            return [Doubt("repeats", f"{search.ids!r} has only {found}. {advice}")]
     others = [*results, *seeds, *(name for name in table.names if NO_SETTING.search(key(name)))]
     if not seeds and any(table.is_distinct(x) for x in search.settings if x not in others):
         return []
     columns = setting_columns(search, others)
     for name in seeds:
         if (column := numbered(table.texts(name))).any() and is_replicated(column, columns):
-            return [f"Settings seem to repeat for each value of {name!r}. {advice}"]
+            return [
+                Doubt("repeats", f"Settings seem to repeat for each value of {name!r}. {advice}")
+            ]
     guesses = [list(columns)]
     if not search.settings:  # results can recur too, but not evenly
         recurring = [name for name, column in columns.items() if recurs(column)]
@@ -198,7 +207,7 @@ def repeat_doubts(search: Search, results: Sequence[str | None]) -> list[str]:
         if search.settings and is_replayed(settings):
             cause = "in order, as when a study is resumed with the same seed for its sampler"
             advice = "If the repeats are seeds of one setting, pass average_over= instead."
-            return [f"{not_random(f'The {found} {cause}')} {advice}"]
+            return [not_random(f"The {found} {cause}", advice)]
         if is_even(settings) or (settings.max() > 4 and is_replayed(settings)):
-            return [f"The {found}, too regularly for chance. {advice}"]
+            return [Doubt("repeats", f"The {found}, too regularly for chance. {advice}")]
     return []

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...base.doubts import Doubt
 from .repeats import numbered
 from ..searches.search import Search, not_random
 from ..tables.table import Table, key, listing, slug
@@ -43,7 +44,7 @@ def check_one_metric(table: Table, metric: str) -> None:
         if len(values) > 1 and (name == ".metric" or (is_generic and len(known) > 1)):
             raise ValueError(
                 f"{table.source} has a row for each metric: {listing(values)}. Choose one, as in "
-                f"where={{{name!r}: {values[0]!r}}} (--where {name}={values[0]})."
+                f"where={{{name!r}: {values[0]!r}}}."
             )
 
 
@@ -66,9 +67,12 @@ def review(search: Search, metric: str, averaged: Sequence[str]) -> bool:
     names = dict.fromkeys(table.texts(search.groups)) if search.groups else {}
     if is_pooled := len(names) > 1 and search.groups not in averaged:
         search.doubts.append(
-            f"These trials come from {len(names)} sweeps, parent runs or experiments, and are "
-            "pooled. Unless all drew from one search space, pass study= (--study) one of: "
-            f"{listing(names, 5)}."
+            Doubt(
+                "pooled",
+                f"These trials come from {len(names)} sweeps, parent runs or experiments, and are "
+                "pooled. Unless all drew from one search space, pass study= one of: "
+                f"{listing(names, 5)}.",
+            )
         )
     elif search.ids and not averaged:
         check_no_log(table, search.ids)

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import Bools, check_number
+from ...base.doubts import Doubt
 from ...base.words import counted
 from ..searches.search import Search
 from ..tables.cells import Cells, as_cells, is_list, readings, tidy, to_numbers, to_texts
@@ -63,7 +64,7 @@ def folded(label: str) -> str:
     return label.casefold().rstrip(".")
 
 
-def spelling_doubts(name: str, kept: Iterable[str], left: Iterable[str]) -> list[str]:
+def spelling_doubts(name: str, kept: Iterable[str], left: Iterable[str]) -> list[Doubt]:
     """Point out labels that were left out, though spelled almost like one that was kept."""
     chosen = set(kept)
     near = set(map(folded, chosen)) - {""}
@@ -71,7 +72,9 @@ def spelling_doubts(name: str, kept: Iterable[str], left: Iterable[str]) -> list
     doubt = (
         f"Rows in which {name!r} is {listing(others)} are left out, though spelled almost alike."
     )
-    return [f"{doubt} If they belong here, spell them the same."] if others else []
+    return (
+        [Doubt("spelling", f"{doubt} If they belong here, spell them the same.")] if others else []
+    )
 
 # %% ../../../nbs/io/4_rows/01_selecting.ipynb #b8c97bae
 def equal_to(table: Table, name: str, value: Any) -> Bools:
@@ -149,8 +152,8 @@ def of_study(search: Search, study: str) -> Search:
         if len(values := set(labels(table, name))) > 1 and (found := matches(study, values)):
             raise ValueError(
                 f"{table.source} names no studies, but {found[0]!r} is a value of {name!r}. "
-                f"Pass where={{{name!r}: {found[0]!r}}} (--where {name}={found[0]}), or split "
-                f"the table with read_searches(by={name!r}) (--split-by {name})."
+                f"Pass where={{{name!r}: {found[0]!r}}}, or split "
+                f"the table with read_searches(by={name!r})."
             )
     search.notes.append(f"The source names no studies, so all is read and not just {study!r}.")
     return search

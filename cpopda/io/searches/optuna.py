@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from ...base.checks import Bools
+from ...base.doubts import Note
 from .search import Search, find_states, not_random, seconds_between, seconds_in
 from ..tables.cells import is_list, restored
 from ..tables.curves import read_curves
@@ -46,11 +47,15 @@ def review_sampler(whole: Table, search: Search) -> None:
         return
     if sampler:
         advice = "If optuna.load_study attached it to a random search, read the study's file."
-        search.doubts.append(f"{not_random(f'The sampler of this study is {sampler}')} {advice}")
+        search.doubts.append(not_random(f"The sampler of this study is {sampler}", advice))
     elif not table.find("sampler"):
         search.notes.append(
-            "The sampler is unknown. Optuna's default is adaptive, and the bands need independent "
-            "trials. Unless it was RandomSampler, pass repeated runs to optimizer_curve (--runs)."
+            Note(
+                "sampler_unknown",
+                "The sampler is unknown. Optuna's default is adaptive, and the bands need "
+                "independent trials. Unless it was RandomSampler, pass repeated runs to "
+                "optimizer_curve.",
+            )
         )
 
 # %% ../../../nbs/io/3_searches/03_optuna.ipynb #06f956f0

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...base.doubts import Doubt
 from .optuna import optuna
 from .scikit_learn import add_scorers, scikit_learn
 from .search import Search, find_states
@@ -37,8 +38,11 @@ def review_steps(search: Search, name: str) -> None:
             f"Keep one row for each trial, as where={{{name!r}: {values[-1]:g}}} would."
         )
     search.doubts.append(
-        f"{name!r} rises from row to row, as in a training log, but every row counts as a trial. "
-        "If the rows are steps of training, keep one row for each trial."
+        Doubt(
+            "training_log",
+            f"{name!r} rises from row to row, as in a training log, but every row counts as a "
+            "trial. If the rows are steps of training, keep one row for each trial.",
+        )
     )
 
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import Bools
+from ...base.doubts import Doubt
 from .search import Search, not_random
 from .set_sizes import SizeRecord, parse_record
 from ..tables.table import Table, key, slug
@@ -138,9 +139,12 @@ def first_round(search: Search) -> None:
         )
     search.table = table.take(np.flatnonzero(rounds == rounds.min()))
     search.doubts.append(
-        "This is a successive-halving search, whose later rounds are not a random sample. Only "
-        "its first round is read, which scored every candidate with the fewest resources. "
-        "To describe fully trained models, use RandomizedSearchCV."
+        Doubt(
+            "partial_search",
+            "This is a successive-halving search, whose later rounds are not a random sample. Only "
+            "its first round is read, which scored every candidate with the fewest resources. "
+            "To describe fully trained models, use RandomizedSearchCV.",
+        )
     )
 
 

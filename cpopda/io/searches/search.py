@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 
 from ...base.checks import Bools, Floats, Ints
+from ...base.doubts import Doubt
 from ...base.words import counted
 from .set_sizes import SizeRecord
 from ..tables.cells import readings, to_seconds, to_times
@@ -42,7 +43,7 @@ class Search:
     ordered: bool = False  # whether the rows are known to be in the order in which trials began
     review: Callable[["Search"], None] | None = None  # the tracker's checks of selected rows
     notes: list[str] = field(default_factory=list)  # facts for the summary
-    doubts: list[str] = field(default_factory=list)  # reasons to doubt the guarantee: warnings
+    doubts: list[Doubt] = field(default_factory=list)  # reasons to doubt the guarantee: warnings
 
     def take(self, rows: Ints) -> "Search":
         """Return the search that these rows hold."""
@@ -67,9 +68,10 @@ class Search:
             )
 
 
-def not_random(what: str) -> str:
+def not_random(what: str, advice: str = "") -> Doubt:
     """Word a doubt about how the trials were drawn."""
-    return f"{what}, so the trials are not independent and the bands may not hold. {REMEDY}"
+    text = f"{what}, so the trials are not independent and the bands may not hold. {REMEDY}"
+    return Doubt("not_random", f"{text} {advice}".strip())
 
 # %% ../../../nbs/io/3_searches/01_search.ipynb #345692fe
 STATE_WORDS = {

@@ -12,6 +12,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...base.checks import Bools, Floats
+from ...base.doubts import Doubt, Note
 from ...base.words import counted
 from .search import Search, not_random, seconds_between, seconds_in, start_times
 from ..tables.cells import restored, tidy
@@ -77,9 +78,12 @@ def mlflow(table: Table) -> Search | None:
     has_children = search.groups and any(table.texts(search.groups))
     if (has_children and table.has("tags.mlflow.autologging")) or table.has("best_cv_score"):
         search.doubts.append(
-            "MLflow's autologging keeps only the best few candidates of a search, and the best "
-            "few are not a random sample. Unless it had max_tuning_runs=None, read the search's "
-            "cv_results_ instead."
+            Doubt(
+                "partial_search",
+                "MLflow's autologging keeps only the best few candidates of a search, and the "
+                "best few are not a random sample. Unless it had max_tuning_runs=None, read the "
+                "search's cv_results_ instead.",
+            )
         )
     search.groups = search.groups if has_children else table.find("experiment_id")
     if is_parent.any() and not is_parent.all():
@@ -178,7 +182,10 @@ def keras_tuner(table: Table) -> Search | None:
         search.doubts.append(not_random("This search used adaptive Bayesian optimisation"))
     else:
         search.notes.append(
-            "The tuner is unknown, and the bands need independent trials. Unless it was "
-            "RandomSearch, pass repeated runs to optimizer_curve (--runs)."
+            Note(
+                "sampler_unknown",
+                "The tuner is unknown, and the bands need independent trials. Unless it was "
+                "RandomSearch, pass repeated runs to optimizer_curve.",
+            )
         )
     return search

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base.doubts import Doubt
 from .cells import Cells, readings, tidy, to_texts
 from .table import Table, slug
 
@@ -46,7 +47,7 @@ def agreements(table: Table, row: int, label: str) -> list[bool]:
     return agree
 
 
-def summary_doubt(table: Table, labels: list[str], row: int) -> str | None:
+def summary_doubt(table: Table, labels: list[str], row: int) -> Doubt | None:
     """Refuse a row that is certainly a summary, and word a doubt about one that may be."""
     label = labels[row]
     stands_out = "total" in slug(label) or bool(readings(labels[row - 1]))
@@ -60,7 +61,8 @@ def summary_doubt(table: Table, labels: list[str], row: int) -> str | None:
         raise ValueError(f"{table.source}, {place} sums up the rows above it. {remedy}")
     columns = (to_texts(table.cells(name)[: row + 1]) for name in table.usable[:200])
     if stands_out or any(all(texts[:-1]) and not texts[-1] for texts in columns):
-        return f"The table's {place} counts as a trial, but may sum up the rows above it. {remedy}"
+        found = f"The table's {place} counts as a trial, but may sum up the rows above it."
+        return Doubt("summary_row", f"{found} {remedy}")
     return None
 
 

@@ -58,7 +58,7 @@ def choose(wanted: Part, names: Sequence[str], source: str, noun: str) -> list[s
     if not names:
         raise ValueError(f"{source} has no {noun} in it. Check that it is the right file.")
     problem = f"more than one {noun}" if found else f"no {noun} named {wanted!r}"
-    raise ValueError(f"{source} has {problem}. Pass study= (--study) one of: {listing(names)}.")
+    raise ValueError(f"{source} has {problem}. Pass study= one of: {listing(names)}.")
 
 # %% ../../../nbs/io/2_tables/02_table.ipynb #c2afce1c
 @dataclass(frozen=True)

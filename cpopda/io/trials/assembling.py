@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import Floats, Ints, check_choice, check_flag
+from ...base.doubts import Doubt
 from ...base.words import counted
 from ..rows.repeats import group_repeats, repeat_doubts
 from ..rows.reviewing import review
@@ -25,7 +26,7 @@ from ...tuning.drift import drift_warning
 from ...tuning.trials import POLICIES, State, Trials, apply_policy, check_name
 
 # %% ../../../nbs/io/5_trials/01_assembling.ipynb #622e1347
-ASK_DIRECTION = "minimize=True or False (--minimize or --maximize)"
+ASK_DIRECTION = "minimize=True or False"
 
 
 def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tuple[str, bool]:
@@ -36,7 +37,7 @@ def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tu
         also = f" Also pass {ASK_DIRECTION}." if minimize is None and not search.minimize else ""
         raise ValueError(
             f"{source} does not record which metric to use. "
-            f"Pass metric= (--metric) one of: {listing(candidates(search))}.{also}"
+            f"Pass metric= one of: {listing(candidates(search))}.{also}"
         )
     recorded = search.minimize.get(name, minimize)
     if recorded is None:
@@ -47,7 +48,7 @@ def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tu
     if minimize not in (None, recorded):
         raise ValueError(
             f"{source} records that a {'lower' if recorded else 'higher'} {name!r} is better, "
-            "but the opposite was asked for. Leave out minimize= (--minimize or --maximize)."
+            "but the opposite was asked for. Leave out minimize=."
         )
     return name, recorded
 
@@ -208,8 +209,12 @@ def to_trials(search: Search, request: Request) -> Trials:
         search.notes.append(f"The trials' times are left out. {error}")  # nobody asked for them
     for name in {metric, test, search.state} & {find_column(search, x) for x in request.where}:
         search.doubts.append(
-            f"The rows were selected by their {name!r}, so they are not a random sample. "
-            "Select by hyperparameters only, and use unfinished= for trials that did not finish."
+            Doubt(
+                "partial_search",
+                f"The rows were selected by their {name!r}, so they are not a random sample. "
+                "Select by hyperparameters only, and use unfinished= for trials that did not "
+                "finish.",
+            )
         )
     results = [metric, test, *over]
     if over:

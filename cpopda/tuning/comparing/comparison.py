@@ -25,6 +25,7 @@ from cpopda.base.checks import (
     check_positive,
     unwrap,
 )
+from ...base.doubts import Doubt
 from ...base.results import Result
 from ...base.summaries import Summary
 from .evidence import GRADES, Standings
@@ -86,7 +87,7 @@ class Comparison(Result):
     on: str = "validation"
     baseline: str | None = None
     anytime: bool = False
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def curves(self) -> dict[str, Any]:
@@ -155,6 +156,8 @@ class Comparison(Result):
 
     @classmethod
     def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1:
+            return fields
         curves = dict(zip(fields["names"], fields["_curves"], strict=True))
         models = tuple(  # format 1 kept the scores, but not the trials or their costs
             Trials(c.scores, minimize=c.minimize, metric=c.metric, bounds=c.bounds, doubts=c.doubts)
@@ -215,7 +218,7 @@ class Comparison(Result):
         return summary_of(thinned(standings) if budgets is None else standings, notes)
 
 
-def _doubts_of(curves: Mapping[str, Curve]) -> tuple[str, ...]:
+def _doubts_of(curves: Mapping[str, Curve]) -> tuple[Doubt, ...]:
     return tuple(attributed({name: curve.doubts for name, curve in curves.items()}))
 
 # %% ../../../nbs/tuning/comparing/05_comparison.ipynb #71a2adfa

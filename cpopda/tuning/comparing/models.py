@@ -75,7 +75,7 @@ def unit_of(models: Mapping[str, Model], by: str) -> str:
         if any(search.costs is None for search in runs_of(model)):
             raise ValueError(
                 f"Comparing by cost needs costs, and {name!r} has none. Name the cost column when "
-                "reading it (cost= or --cost), or pass Trials(scores, costs=...)."
+                "reading it (cost=), or pass Trials(scores, costs=...)."
             )
     units = sorted({x.cost for model in models.values() for x in runs_of(model) if x.cost})
     if len(units) > 1:
@@ -91,8 +91,8 @@ def check_question(model: Model, by: str, on: str) -> None:
     if isinstance(model, Trials) and (by, on) == ("cost", "test"):
         raise ValueError(
             "One search gives the winner's test score by trials, and not by cost. Compare by "
-            "trials (by='trials' or --by trials), or repeat the search and pass its runs "
-            "(--runs or --runs-by)."
+            "trials (by='trials'), or repeat the search and pass its runs to optimizer_curve or "
+            "compare."
         )
 
 

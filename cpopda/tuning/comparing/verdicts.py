@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from ...base.checks import Bools, Ints
+from ...base.doubts import Sentence, about
 from ...base.words import joined, percent
 from .evidence import GRADES, Standings
 from ..interface import capitalized
@@ -40,13 +41,13 @@ def spans(standings: Standings, asked: Bools, where: Bools) -> str:
     return f"{'a budget' if named.sum() == 1 else 'budgets'} of {joined(runs)} {unit}"
 
 
-def attributed(sentences: Mapping[str, Sequence[str]]) -> list[str]:
+def attributed(sentences: Mapping[str, Sequence[Sentence]]) -> list[Sentence]:
     """Put the models' names before each sentence about them, saying each sentence once."""
-    owners: dict[str, list[str]] = {}
+    owners: dict[Sentence, list[str]] = {}
     for name, own in sentences.items():
         for sentence in own:
             owners.setdefault(sentence, []).append(name)
-    return [f"{few(names)}: {sentence}" for sentence, names in owners.items()]
+    return [about(few(names), sentence) for sentence, names in owners.items()]
 
 # %% ../../../nbs/tuning/comparing/03_verdicts.ipynb #9a9502a7
 def _pair_findings(standings: Standings, asked: Bools) -> str:

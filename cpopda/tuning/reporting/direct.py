@@ -12,8 +12,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import rel_entr
 
+from ...bands.counts import chance_above
 from ...base.checks import Floats
-from .draws import Draws, chance_above, gap
+from .draws import Draws, gap
 
 # %% ../../../nbs/tuning/reporting/06_direct.ipynb #1337055a
 def surprise(counts: Floats, n: int, rate: float) -> Floats:

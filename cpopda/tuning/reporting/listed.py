@@ -23,6 +23,7 @@ from cpopda.base.checks import (
     check_vector,
     first_where,
 )
+from ...base.doubts import Doubt
 from ...base.messages import progress
 from ...base.words import joined, percent
 from ..interface import Curve, Sides, capitalized
@@ -97,7 +98,7 @@ class ListedCurve(Curve):
     metric: str | None
     notes: tuple[str, ...]
     _band: Floats
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def _listed(self) -> Floats:

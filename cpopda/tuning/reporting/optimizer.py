@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...bands.counts import fewest_draws
 from ...bands.future import check_statistic
 from ...base.checks import Floats, check_fraction
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..arguments import Sample
 from ..interface import Sides
-from .draws import Draws, fewest_draws
+from .draws import Draws
 from cpopda.tuning.reporting.listed import (
     ListedCurve,
     check_basis,

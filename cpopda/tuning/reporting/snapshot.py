@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base.checks import Floats
+from ...base.doubts import Doubt
 from ...base.words import counted
 from ..arguments import Sample, check_search
 from ..comparing.models import Model, check_question, price_of, runs_of
@@ -50,7 +51,7 @@ class Snapshot(NamedTuple):
     noun: str  # "trial" or "run"
     per_draw: int  # how many of them make one independent draw
     metric: str | None
-    doubts: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
     notes: tuple[str, ...]
     is_pruned: bool = False
 

@@ -23,6 +23,7 @@ from cpopda.base.checks import (
     check_number,
     check_positive,
 )
+from ...base.doubts import Doubt
 from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
@@ -126,7 +127,7 @@ class TaskComparison(Result):
     _sides: Floats  # by task, model, and (lower, point, upper)
     _p_values: Floats  # by task, winner and loser; NaN where there is no test
     _caption: tuple[str, ...]
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def mean_rank(self) -> dict[str, float]:

@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...bands.counts import fewest_draws
 from ...bands.future import check_statistic
 from ...base.checks import Floats, Ints, check_fraction, check_positive, check_within, unwrap
-from ...base.messages import warn
+from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers
 from ..arguments import Sample, check_search
 from ..pairing import check_paired
-from .draws import Draws, fewest_draws, gap
+from .draws import Draws, gap
 from cpopda.tuning.reporting.listed import (
     ListedCurve,
     check_budgets,
@@ -50,8 +51,8 @@ def winning_weights(ends: Ints, k: int) -> Floats:
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #06ff7e2c
 NO_TEST = (
-    "There are no test scores. Name their column when reading the search (test_metric= or "
-    "--test-metric), or pass Trials(scores, test_scores=...)."
+    "There are no test scores. Name their column when reading the search (test_metric=), "
+    "or pass Trials(scores, test_scores=...)."
 )
 
 
@@ -76,7 +77,9 @@ def missing_test_score(trial: int, wins: str) -> ValueError:
     )
 
 
-def direction_doubts(samples: Sequence[Sample], given: ArrayLike | None = None) -> tuple[str, ...]:
+def direction_doubts(
+    samples: Sequence[Sample], given: ArrayLike | None = None
+) -> tuple[Doubt, ...]:
     """Doubt test scores that get worse as the validation scores improve."""
     tests = [upward_test_scores(sample, given) for sample in samples]
     scores, test = np.concatenate([x.trials.scores for x in samples]), np.concatenate(tests)
@@ -92,8 +95,7 @@ def direction_doubts(samples: Sequence[Sample], given: ArrayLike | None = None) 
         "The test scores get worse as the validation scores get better. Both must have the same "
         "direction: if one is a loss and the other an accuracy, negate the validation score."
     )
-    warn(doubt)
-    return (doubt,)
+    return raised(Doubt("test_direction", doubt))
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #63c65d0b
 def winner_draws(sample: Sample, tests: Floats, budgets: Floats, level: float) -> Iterator[Draws]:
@@ -103,8 +105,8 @@ def winner_draws(sample: Sample, tests: Floats, budgets: Floats, level: float) -
         raise ValueError(
             f"{counted(trials.n_pruned, 'trial')} of this search ended by pruning, so the winner "
             "of a shorter search is unknown. Repeat the search, and pass the runs to "
-            "optimizer_curve or compare (--runs or --runs-by), or report validation scores "
-            "(--on validation). If the pruner never consults other trials, pass "
+            "optimizer_curve or compare, or report validation scores "
+            "(on='validation'). If the pruner never consults other trials, pass "
             "Trials(trials.scores, test_scores=trials.test_scores) to count them as failed."
         )
     if budgets[-1] > n:

@@ -16,6 +16,7 @@ import numpy as np
 from ...bands.crossing import MAX_SCORES
 from ...bands.limits import Limits
 from ...base.checks import Floats, Ints, check_flag
+from ...base.doubts import Doubt
 from ...base.words import counted
 from .bets import spread_bets
 from ..trials import Trials
@@ -86,14 +87,15 @@ def check_anytime(anytime: Any, focus: int | None) -> bool:
     if check_flag(anytime, "anytime") and focus is None:
         raise ValueError(
             "An anytime band needs a focus: the largest budget that it must cover, chosen before "
-            "you look at the scores. Pass one, such as focus=8 (--focus 8 on the command line)."
+            "you look at the scores. Pass one, such as focus=8."
         )
     return bool(anytime)
 
 # %% ../../../nbs/tuning/stopping/02_anytime.ipynb #406552f7
-STOPPED_BY_SCORES = (
+STOPPED_BY_SCORES = Doubt(
+    "stopped_by_scores",
     "A race chose how many of these trials to run by looking at their scores, so only an anytime "
-    "band (anytime=True) keeps its guarantee on them."
+    "band (anytime=True) keeps its guarantee on them.",
 )
 
 
@@ -102,11 +104,9 @@ def unbroken_run(trials: Trials) -> Trials:
 
     Such a method allows any stopping rule, so this also clears the doubt about one.
     """
-    if STOPPED_BY_SCORES in trials.doubts:
-        notes, doubts = (
-            tuple(text for text in texts if text != STOPPED_BY_SCORES)
-            for texts in (trials.notes, trials.doubts)
-        )
+    if answered := [x for x in trials.doubts if x.code == STOPPED_BY_SCORES.code]:
+        notes = tuple(note for note in trials.notes if note not in answered)
+        doubts = tuple(doubt for doubt in trials.doubts if doubt not in answered)
         trials = dataclasses.replace(trials, notes=notes, doubts=doubts)
     n = trials.n_before_pending
     if n is None or n == len(trials.scores):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...base.checks import Floats
+from ...base.doubts import Doubt
 from ...base.stored import Stored
 from ...base.words import counted
 from .quadratic import MAX_DIMENSION, log_moment
@@ -89,7 +90,7 @@ def fit_beyond_best(tail: Floats, n: int) -> BeyondBest:
     return BeyondBest(n, span * margins, np.exp(logs - logs[:, :1]))
 
 # %% ../../../nbs/tuning/stopping/06_beyond.ipynb #6c819544
-def misfit(tail: Floats) -> str | None:
+def misfit(tail: Floats) -> Doubt | None:
     """Say why the model does not fit a tail, if that shows."""
     size, scaled_gaps = len(tail) - 1, np.diff(tail)[::-1] * np.arange(1, len(tail))
     crowded = tail[-1] - tail[-1 - size // 2] < 0.002 * (tail[-1] - tail[0])
@@ -99,7 +100,8 @@ def misfit(tail: Floats) -> str | None:
         sign = "the best score is much further from the rest than the model allows"
     else:
         return None
-    return (
+    return Doubt(
+        "forecast_misfit",
         f"The forecast's model does not fit these trials: {sign}. Past the reach of the guaranteed "
-        "band, the interval may be too narrow."
+        "band, the interval may be too narrow.",
     )

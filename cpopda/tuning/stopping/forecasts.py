@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from ...bands.future import check_statistic, order_level
 from ...base.checks import Bools, Bounds, Floats, as_floats, first_where, unwrap
-from ...base.messages import warn
+from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from ..arguments import check_search
@@ -68,7 +68,7 @@ class Forecast(Curve):
     metric: str | None
     notes: tuple[str, ...]
     _beyond: BeyondBest
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def reach(self) -> float:
@@ -314,11 +314,11 @@ def forecast(
     options: dict[str, Any] = {"confidence": confidence, "bounds": bounds, "statistic": statistic}
     curve, tail = tuning_curve(trials, minimize=trials.minimize, **options), tail_of(finite)
     best, doubts = float(-tail[-1] if trials.minimize else tail[-1]), curve.doubts
-    if best != curve.bounds[not trials.minimize] and (doubt := misfit(tail)):
-        warn(doubt)
-        doubts = (*doubts, doubt)
+    if best != curve.bounds[not trials.minimize]:
+        doubts += raised(misfit(tail))
     if trials.n_pruned:
-        doubts = (*doubts, "The forecast's model lacks the final scores of the pruned trials.")
+        lacking = "The forecast's model lacks the final scores of the pruned trials."
+        doubts += raised(Doubt("pruned", lacking))
     settings = (curve.confidence, curve.bounds, curve.minimize, curve.statistic, best)
     beyond = fit_beyond_best(tail, len(upward))
     return Forecast(curve, *settings, curve.metric, curve.notes, beyond, doubts)

@@ -23,7 +23,9 @@ from cpopda.base.checks import (
     check_flag,
     check_fraction,
     check_number,
+    is_instance,
 )
+from ...base.doubts import Doubt, about, raised
 from ...base.messages import progress, warn
 from ...base.results import Result
 from ...base.summaries import Summary
@@ -53,6 +55,7 @@ class _Runner:
         self.name, self.minimize, self.ran_out = name, minimize, False
         self.scores: list[float] = []
         self.errors: list[str] = []
+        self.was_pruned = False
         self.labels: dict[str, Any] = {"metric": None, "bounds": None, "notes": (), "doubts": ()}
         if isinstance(source, Trials):
             if source.minimize != minimize:
@@ -84,6 +87,7 @@ class _Runner:
         except Exception as error:
             self.scores.append(math.nan)
             self.errors.append(f"{type(error).__name__}: {error}"[:200].rstrip("."))
+            self.was_pruned |= is_instance(error, "optuna", "TrialPruned")
             return error
         return None
 
@@ -123,8 +127,10 @@ class _Runner:
                 f"Of {counted(len(scores), 'trial')} in the race, {n_failed:,} failed. A failed "
                 f"trial counts as the worst possible score.{first}"
             )
-        if any(error.startswith("TrialPruned:") for error in self.errors):  # Optuna's exception
-            doubts.append(f"Some trials were pruned, and were counted as failed. {_PRUNING}")
+        if self.was_pruned:
+            doubts.append(
+                Doubt("pruned", f"Some trials were pruned, and counted as failed. {_PRUNING}")
+            )
         if not doubts and (drift := drift_warning(scores, self.minimize)):
             doubts.append(drift)
         doubts.append(STOPPED_BY_SCORES)
@@ -182,7 +188,7 @@ class Race(Result):
     _spent: Ints  # these three have an entry for each call of the referee
     _leaders: Ints
     _log_evidence: Floats
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def trials(self) -> dict[str, Trials]:
@@ -396,5 +402,5 @@ def race(
         np.array([spent for spent, _ in calls], dtype=np.int64),
         np.array([call.leader for _, call in calls], dtype=np.int64),
         np.array([call.log_evidence for _, call in calls]),
-        tuple(f"{name}: {doubt}" for name in trials for doubt in unbroken_run(trials[name]).doubts),
+        raised(*(about(name, x) for name in trials for x in unbroken_run(trials[name]).doubts)),
     )

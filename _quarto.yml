@@ -67,7 +67,7 @@ website:
       - guarantees.qmd
       - glossary.qmd
       - section: Benchmarks
-        contents: benchmarks/*
+        contents: [benchmarks/index.qmd, benchmarks/tuning.qmd, benchmarks/conformal.qmd]
       - section: API reference
         contents: reference/*
       - section: Derivations

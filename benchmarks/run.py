@@ -27,19 +27,23 @@ def machine() -> str:
     )
 
 
-def replace(page: Path, name: str, text: str) -> None:
-    """Put `text` between the page's two markers for `name`."""
-    before, _, after = re.split(rf"<!-- /?{name} -->", page.read_text(encoding="utf-8"))
-    page.write_text(f"{before}<!-- {name} -->\n\n{text}\n\n<!-- /{name} -->{after}", "utf-8")
+def page_of(topic: str) -> Path:
+    """Return the page that holds the topic's two markers."""
+    for page in sorted(PAGES.glob("*.qmd")):
+        if f"<!-- {topic} -->" in page.read_text(encoding="utf-8"):
+            return page
+    sys.exit(f"No page in {PAGES} has the markers <!-- {topic} --> and <!-- /{topic} -->.")
 
 
 def main(topics: list[str]) -> None:
-    """Run each topic in a process of its own."""
-    for topic in topics or sorted(path.stem[6:] for path in HERE.glob("bench_*.py")):
+    """Run each topic in a process of its own, and put its table between its markers."""
+    topics = topics or sorted(path.stem[6:] for path in HERE.glob("bench_*.py"))
+    for topic, page in [(topic, page_of(topic)) for topic in topics]:
         table = subprocess.check_output([sys.executable, HERE / f"bench_{topic}.py"], text=True)
         print(f"{topic}\n{table}", flush=True)
-        replace(PAGES / f"{topic}.qmd", topic, table.strip())
-        replace(PAGES / f"{topic}.qmd", "machine", machine())
+        before, _, after = re.split(rf"<!-- /?{topic} -->", page.read_text(encoding="utf-8"))
+        text = f"{table.strip()}\n\n[{machine()}]{{.machine}}"
+        page.write_text(f"{before}<!-- {topic} -->\n\n{text}\n\n<!-- /{topic} -->{after}", "utf-8")
 
 
 if __name__ == "__main__":

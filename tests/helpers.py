@@ -1,7 +1,9 @@
 """What several test files need."""
 
 import json
+import multiprocessing
 import os
+import traceback
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,37 @@ def study_file(name):
         assert not os.environ.get("CI"), f"CI must set CPOPDA_DATA to a folder with {name}"
         pytest.skip(f"{name} is absent: set CPOPDA_DATA to the folder that holds it")
     return path
+
+
+def fresh_processes():
+    """Give each notebook its own process, without paying for the large imports each time."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    large = ["nbdev.test", "matplotlib.pyplot", "scipy.stats", "pandas", "pytest", "hypothesis"]
+    context.set_forkserver_preload(large)
+    return context
+
+
+def _report(pipe, function, arguments):
+    try:
+        function(*arguments)
+    except Exception:
+        pipe.send(traceback.format_exc())
+    else:
+        pipe.send("")
+
+
+def in_fresh_process(function, *arguments):
+    """Call a function in a process of its own, and fail with its traceback if it raises."""
+    context = fresh_processes()
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_report, args=(theirs, function, arguments))
+    process.start()
+    theirs.close()
+    failure = ours.recv()
+    process.join()
+    assert not failure, failure
 
 
 class Margin(cpopda.LabelScore):

@@ -1,42 +1,87 @@
-"""What a how-to shows runs as it is shown, in an empty folder."""
+"""Each how-to runs as a reader uses it: from the top, in one empty folder.
 
+The reader has only what the page shows, which is its Python and its `sh` blocks. Hidden cells
+hold the page's checks. They run too, but they can leave the reader neither a name nor a file.
+"""
+
+import ast
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, in_fresh_process
+
+PAGES = sorted((ROOT / "nbs" / "how_to").glob("*.ipynb"))
 
 
-def shown_code(path):
-    """Yield the code that a reader sees, in order. A shell block becomes a call to the shell."""
+def steps(path):
+    """Yield the kind of each block of code ("python", "sh" or "hidden") and its text."""
     for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
         source = "".join(cell["source"])
         if cell["cell_type"] == "markdown":
-            for kind, code in re.findall(r"^```(python|sh)\n(.*?)^```", source, re.S | re.M):
-                shell = f"__import__('subprocess').run({['sh', '-ec', code]!r}, check=True)"
-                yield code if kind == "python" else shell
-        elif not re.search(r"^#\| *(hide|echo: false)", source, re.M):
-            yield source
+            yield from re.findall(r"^```(python|sh)\n(.*?)^```", source, re.S | re.M)
+        else:
+            hidden = re.search(r"^#\| *(hide|echo: false)", source, re.M)
+            yield "hidden" if hidden else "python", source
+
+
+def run_cell(source, names):
+    """Run a cell, and draw up its last value as Jupyter would."""
+    *body, last = ast.parse(source).body or [ast.Pass()]
+    shows = isinstance(last, ast.Expr)
+    exec(compile(ast.Module(body if shows else [*body, last], []), source, "exec"), names)
+    if shows:
+        value = eval(compile(ast.Expression(last.value), source, "eval"), names)
+        getattr(value, "_repr_html_", value.__repr__)()
+
+
+def follow(path, scratch):
+    """Do what the page shows, in a new folder inside `scratch`."""
+    folder = scratch.resolve() / "reader"
+    folder.mkdir()
+    os.environ.pop("CPOPDA_DATA", None)
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shown, hidden = {"__name__": "__main__"}, {}
+    for number, (kind, code) in enumerate(steps(path)):
+        if kind == "hidden":
+            os.chdir(shutil.copytree(folder, scratch / str(number)))
+            names = hidden | shown
+            run_cell(code, names)
+            hidden = names
+        elif kind == "python":
+            os.chdir(folder)
+            run_cell(code, shown)
+            assert Path.cwd() == folder, f"this leaves the reader's folder:\n{code}"
+        else:
+            done = subprocess.run(["sh", "-ec", code], cwd=folder, capture_output=True, text=True)
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+    likely = [each.name for each in folder.iterdir() if not re.search("example|demo", each.name)]
+    assert not likely, f"a reader may have files named {likely}: put 'example' in each name"
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
+def test_runs_as_shown(path, tmp_path):
+    in_fresh_process(follow, path, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "nbs" / "how_to").glob("*.ipynb")), ids=lambda path: path.stem
+    ("cells", "complaint"),
+    [
+        (["import os; os.chdir('..')"], "leaves the reader's folder"),
+        (["open('results.csv', 'w').close()"], "a reader may have"),
+        (["#| hide\nx = 1", "x"], "NameError"),
+        (["#| hide\nopen('example', 'w').close()", "```sh\ncat example\n```"], "No such file"),
+        (["x = 1", "#| hide\nassert x == 2"], "AssertionError"),
+    ],
 )
-def test_runs_as_shown(path, tmp_path):
-    script, folder = tmp_path / "shown.py", tmp_path / "empty"
-    script.write_text("\n".join(shown_code(path)), encoding="utf-8")
-    folder.mkdir()
-    commands = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {name: value for name, value in os.environ.items() if name != "CPOPDA_DATA"}
-    done = subprocess.run(
-        [sys.executable, script],
-        cwd=folder,
-        env=environment | {"PATH": commands},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+def test_a_page_that_would_fail_its_reader_is_caught(cells, complaint, tmp_path):
+    page = tmp_path / "page.ipynb"
+    listed = [{"cell_type": "markdown" if "```" in c else "code", "source": c} for c in cells]
+    page.write_text(json.dumps({"cells": listed}))
+    with pytest.raises(AssertionError, match=complaint):
+        in_fresh_process(follow, page, tmp_path)

@@ -1,7 +1,6 @@
 """Every notebook runs, and `cpopda/` is their export."""
 
 import json
-import multiprocessing
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ import sys
 
 import nbdev.test
 import pytest
-from helpers import ROOT, study_file
+from helpers import ROOT, fresh_processes, study_file
 
 NOTEBOOKS = sorted(
     path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
@@ -20,24 +19,16 @@ STUDY_DATA = {
     "load_alexnet": ["alexnet_tuning.results.jsonl"],
     "load_housing": ["housing.csv"],
 }
-each_notebook = pytest.mark.parametrize(
-    "path", NOTEBOOKS, ids=lambda path: path.relative_to(ROOT / "nbs").as_posix()
-)
+
+
+def each(paths):
+    names = [path.relative_to(ROOT / "nbs").as_posix() for path in paths]
+    return pytest.mark.parametrize("path", paths, ids=names)
 
 
 def code_cells(path):
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     return [cell for cell in cells if cell["cell_type"] == "code"]
-
-
-def fresh_processes():
-    """Give each notebook its own process, without paying for the large imports each time."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    large = ["nbdev.test", "matplotlib.pyplot", "scipy.stats", "pandas", "pytest", "hypothesis"]
-    context.set_forkserver_preload(large)
-    return context
 
 
 def run_notebook(path, log):
@@ -47,7 +38,8 @@ def run_notebook(path, log):
     sys.exit(not nbdev.test.test_nb(path)[0])
 
 
-@each_notebook
+# The how-tos run in test_how_to.py, as their readers run them.
+@each([path for path in NOTEBOOKS if path.parent.name != "how_to"])
 def test_notebook_runs(path, tmp_path):
     if "studies" in path.parts:
         code = "".join(line for cell in code_cells(path) for line in cell["source"])
@@ -59,7 +51,7 @@ def test_notebook_runs(path, tmp_path):
     assert process.exitcode == 0, (tmp_path / "log").read_text(encoding="utf-8")
 
 
-@each_notebook
+@each(NOTEBOOKS)
 def test_saved_outputs_are_fit_to_publish(path):
     assert path.stat().st_size < 600_000
     for cell in code_cells(path):

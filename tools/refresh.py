@@ -7,8 +7,10 @@ third of the size and looks the same.
 import base64
 import io
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from fastcore.nbio import read_nb, write_nb
@@ -32,9 +34,12 @@ def shrink(png: str) -> str:
 def refresh(path: Path) -> bool:
     """Run one notebook in this process; save it only if every cell passes."""
     os.environ.pop("MPLBACKEND", None)
-    passed, seconds = test_nb(path, basepath=ROOT, save=True)
+    with tempfile.TemporaryDirectory() as empty:
+        # A notebook runs in the folder that holds it, and a how-to writes files there.
+        copy = Path(shutil.copy(path, empty)) if path.parent.name == "how_to" else path
+        passed, seconds = test_nb(copy, basepath=ROOT, save=True)
+        notebook = read_nb(copy)
     if passed:
-        notebook = read_nb(path)
         for cell in notebook.cells:
             if "outputs" in cell:  # an object that displays nothing leaves an empty output
                 cell.outputs = [each for each in cell.outputs if each.get("data") != {}]

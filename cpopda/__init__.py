@@ -120,11 +120,19 @@ if TYPE_CHECKING:
     from cpopda.selection.adapters import ConformalClassifier, ConformalRegressor
 
     __all__ += ["ConformalClassifier", "ConformalRegressor"]
+    __version__: str
 else:
     with suppress(ImportError, ValueError):  # without it, `import *` and `help` must still work
         __all__ += _ADAPTERS if find_spec("sklearn") else []
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> type | str:
+        if name == "__version__":  # installing records the version that settings.ini states
+            from importlib import metadata
+
+            try:
+                return metadata.version("cpopda")
+            except metadata.PackageNotFoundError:
+                return "0+unknown"
         if name not in _ADAPTERS:
             raise AttributeError(f"module 'cpopda' has no attribute {name!r}")
         from cpopda.base.messages import require
@@ -135,7 +143,7 @@ else:
         return getattr(adapters, name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "__version__"})
 
 
 del TYPE_CHECKING, find_spec, keep_old_paths, suppress

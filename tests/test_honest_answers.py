@@ -127,7 +127,7 @@ def test_a_pruned_search_does_not_lose_to_itself():
     assert "unknown" in str(result.curves["pruned"])
     assert np.isnan(result.curves["pruned"].to_dict(budgets=[1])["point"][0])
     for each in (result, result.curves["pruned"]):
-        assert "would have set a new record" in flat(each.to_latex().split("tabular")[0])
+        assert "would have set a new record" in flat(each.to_latex().split(r"\end{table}")[0])
         assert "would have set a new record" in json.dumps(each.to_dict())
         assert "no record was pruned" in flat(each.plot().get_legend_handles_labels()[1])
 

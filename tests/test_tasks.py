@@ -135,7 +135,7 @@ def test_metrics_with_different_names_are_mentioned_with_the_finding():
     assert said in comparison.verdict
     for result in (comparison.difference("a", "b", 1), compare_tasks({"t": models}, budget=1)):
         assert said in result.to_dict()["notes"][0]
-        assert said in " ".join(result.to_latex().partition("begin{tabular}")[0].split())
+        assert said in " ".join(result.to_latex().partition("end{table}")[0].split())
 
 
 def test_doubts_and_odd_names_reach_every_output():

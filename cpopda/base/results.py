@@ -7,6 +7,7 @@ __all__ = ['Choice', 'frozen', 'plain', 'Result', 'summary_of']
 
 # %% ../../nbs/base/07_results.ipynb #cc4b8f75
 import inspect
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,10 +16,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .checks import check_count
 from .doubts import Doubt
 from .legacy import old_doubts, old_notes
 from .stored import Stored
 from .summaries import Summary
+from .words import decimals
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -100,10 +103,30 @@ class Result(Stored, ABC):
         return self._shown(budgets, n_cal, alpha).markdown()
 
     def to_latex(
-        self, *, budgets: Choice = None, n_cal: Choice = None, alpha: Choice = None
+        self,
+        *,
+        budgets: Choice = None,
+        n_cal: Choice = None,
+        alpha: Choice = None,
+        caption: str | None = None,
+        label: str | None = None,
+        digits: int | None = None,
     ) -> str:
-        """Return the summary as a LaTeX table with a caption. It needs the booktabs package."""
-        return self._shown(budgets, n_cal, alpha).latex()
+        r"""Return the summary as one LaTeX table. It needs the booktabs package.
+
+        `caption` replaces the table's own caption. It is LaTeX, except that a bare ``%`` is a
+        percent sign. Any doubts stay with the table. `label` is the key for ``\ref``. `digits` is
+        the number of decimal places of scores and sizes, which by default suits the numbers.
+        """
+        for name, text in {"caption": caption, "label": label}.items():
+            if not isinstance(text, str | None):
+                raise TypeError(f"{name} must be a string, but it is {text!r}.")
+        if label and re.search(r"[\\{}%#~\n]", label):
+            raise ValueError(f"LaTeX cannot use {label!r} as a label. Try one like 'tab:main'.")
+        if digits is not None:
+            digits = check_count(digits, "digits", least=0, most=17)
+        with decimals(digits):
+            return self._shown(budgets, n_cal, alpha).latex(caption, label)
 
     def _chosen(self, budgets: Choice, n_cal: Choice, alpha: Choice) -> dict[str, Any]:
         """Return the choices of rows that were made, if this kind of result offers them."""

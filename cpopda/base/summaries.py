@@ -9,7 +9,7 @@ __all__ = ['Cells', 'LINE_WIDTH', 'CELL_WIDTH', 'PROSE_WIDTH', 'LATEX_WIDTH', 'S
 import itertools
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -49,21 +49,72 @@ def _aligned(table: Cells) -> str:
 def _paragraph(text: str) -> str:
     return textwrap.fill(visible(text), PROSE_WIDTH, break_on_hyphens=False)
 
+# %% ../../nbs/base/04_summaries.ipynb #0f2037e8
+_NUMBER = r"[-+]?(?:inf|\d[\d,]*(?:\.\d*)?(?:e[-+]\d+)?)"
+_CELL = re.compile(rf"(.*?) ?(\[{_NUMBER}, {_NUMBER}\])?(?: ([-+*]))?", re.DOTALL)
 
-def _latex_cell(cell: str) -> str:
-    """Typeset numbers and intervals as mathematics, and all else as text."""
-    if len(cell) > 2 and cell[-2:] in (" +", " -", " *"):  # a mark that the caption explains
-        return f"{_latex_cell(cell[:-2])}$^{{{cell[-1]}}}$"
-    number = r"[-+]?(?:inf|\d[\d,]*(?:\.\d*)?(?:e[-+]\d+)?)"
-    if not re.fullmatch(rf"{number}|({number} )?\[{number}, {number}\]", cell):
-        return latex_text(cell)
-    cell = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", re.sub(r",(?=\d)", "{,}", cell))
-    return "$" + cell.replace("inf", r"\infty").replace(" [", r"\ [") + "$"
+
+def _parts(cell: str) -> tuple[str, ...]:
+    """Split a cell into its value, its interval, and a mark that the caption explains."""
+    found = _CELL.fullmatch(cell)
+    return found.groups("") if found else (cell, "", "")
+
+
+def _math(numbers: str) -> str:
+    numbers = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", re.sub(r",(?=\d)", "{,}", numbers))
+    return numbers.replace("inf", r"\infty")
+
+
+def _latex_cell(cell: str, is_bold: bool) -> tuple[str, str]:
+    """Typeset a cell's value with its mark, and its interval. Numbers are mathematics."""
+    value, interval, mark = _parts(cell)
+    if re.fullmatch(_NUMBER, value):
+        value = rf"$\mathbf{{{_math(value)}}}$" if is_bold else f"${_math(value)}$"
+    else:
+        value = rf"\textbf{{{latex_text(value)}}}" if is_bold else latex_text(value)
+    return value + (mark and rf"\rlap{{$^{{{mark}}}$}}"), interval and f"${_math(interval)}$"
+
+
+def _tabular(summary: "Summary") -> list[str]:
+    """Write the table as one tabular that fits the line."""
+    is_wide = sum(width + 2 for width in _widths([summary.header, *summary.rows])) > LATEX_WIDTH
+    lines = []
+    for i, row in enumerate(summary.rows):
+        cells = [_latex_cell(cell, (i, j) in summary.bold) for j, cell in enumerate(row)]
+        lines += [r"\midrule"] * (0 < i == len(summary.rows) - summary.totals)
+        if is_wide and any(all(cell) for cell in cells):
+            values, intervals = zip(*cells, strict=True)
+            small = (interval and rf"\scriptsize{interval}" for interval in intervals)
+            lines += [" & ".join(values) + r" \\[-1pt]", " & ".join(small) + r" \\[2pt]"]
+        else:
+            lines.append(" & ".join(r"\enspace ".join(filter(None, x)) for x in cells) + r" \\")
+    first = "r" if all(re.fullmatch(_NUMBER, row[0]) for row in summary.rows) else "l"
+    return [
+        *[r"\setlength{\tabcolsep}{4pt}"] * is_wide,
+        r"\providecommand{\resizebox}[3]{#3}% with graphicx, a wide table shrinks to fit",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{first}{'rc'[is_wide] * (len(summary.header) - 1)}}}",
+        r"\toprule",
+        " & ".join(map(latex_text, summary.header)) + r" \\",
+        r"\midrule",
+        *lines,
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+
+
+def _latex_prose(sentences: Sequence[str]) -> str:
+    text = latex_text(" ".join(sentences))
+    return textwrap.fill(text, PROSE_WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def _table_note(sentences: Sequence[str]) -> list[str]:
+    return [rf"\par\smallskip\parbox{{\linewidth}}{{{_latex_prose(sentences)}}}\par\smallskip"]
 
 # %% ../../nbs/base/04_summaries.ipynb #12523a04
 @dataclass(frozen=True)
 class Summary:
-    """A title, an optional table of text, and sentences that say how to read it."""
+    """A finding, an optional table of text, and sentences that say how to read it."""
 
     title: str
     header: Sequence[str] = ()
@@ -71,6 +122,8 @@ class Summary:
     notes: Sequence[str] = ()
     caption: Sequence[str] = ()
     doubts: Sequence[str] = ()
+    bold: Collection[tuple[int, int]] = ()  # the row and column of each cell to stress
+    totals: int = 0  # how many of the last rows sum up the others
 
     @property
     def _table(self) -> Cells:
@@ -78,17 +131,25 @@ class Summary:
 
     @property
     def _before(self) -> list[str]:
-        caution = ["Any guarantee stated below holds only if its assumptions do."]
+        caution = ["Any guarantee here holds only if its assumptions do."]
         return [f"Doubt: {doubt}" for doubt in self.doubts] + caution * bool(self.doubts)
 
     @property
     def _after(self) -> list[str]:
         return [note for note in (*self.caption, *self.notes) if note not in self.doubts]
 
+    def _written(self, write: Callable[[str], str], stress: str) -> list[list[str]]:
+        """Write each cell of the body, with the value of a bold one put into `stress`."""
+        rows = [[write(cell) for cell in row] for row in self.rows]
+        for i, j in self.bold:
+            value = write(_parts(self.rows[i][j])[0])
+            rows[i][j] = rows[i][j].replace(value, stress.format(value), 1)
+        return rows
+
     def text(self) -> str:
         """Lay the summary out for a terminal."""
         blocks = _blocks([[visible(cell) for cell in row] for row in self._table], LINE_WIDTH)
-        top = map(_paragraph, [self.title, *self._before])
+        top = map(_paragraph, [*self._before, self.title])
         return "\n\n".join([*top, *map(_aligned, blocks), *map(_paragraph, self._after)])
 
     def html(self) -> str:
@@ -98,38 +159,36 @@ class Summary:
             return "".join(f"<{name}>{html_text(text)}</{name}>" for text in texts)
 
         head = f"<thead><tr>{tags('th', self.header)}</tr></thead>" if self.header else ""
-        body = "".join(f"<tr>{tags('td', row)}</tr>" for row in self.rows)
+        rows = self._written(html_text, "<strong>{}</strong>")
+        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
         table = f"<table>{head}<tbody>{body}</tbody></table>" if body else ""
-        top = f"<p>{tags('strong', [self.title])}</p>{tags('p', self._before)}"
+        top = f"{tags('p', self._before)}<p>{tags('strong', [self.title])}</p>"
         return f'<div class="cpopda">{top}{table}{tags("p", self._after)}</div>'
 
     def markdown(self) -> str:
         """Lay the summary out in Markdown, with a pipe table."""
-        lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in self._table]
+        rows = [[*map(markdown_text, self.header)], *self._written(markdown_text, "**{}**")]
+        lines = [f"| {' | '.join(row)} |" for row in rows if row]
         table = (
             ["\n".join([lines[0], "|--:" * len(self.header) + "|", *lines[1:]])] if lines else []
         )
-        top = [f"**{markdown_text(self.title)}**", *map(markdown_text, self._before)]
+        top = [*map(markdown_text, self._before), f"**{markdown_text(self.title)}**"]
         return "\n\n".join([*top, *table, *map(markdown_text, self._after)])
 
-    def latex(self) -> str:
-        """Lay the summary out as a LaTeX table, which needs the booktabs package."""
-        caption = latex_text(" ".join([f"{self.title.rstrip('.')}.", *self._before, *self.caption]))
-        caption = textwrap.fill(
-            caption, PROSE_WIDTH, break_on_hyphens=False, break_long_words=False
-        )
-        tabulars = []
-        for head, *body in _blocks(self._table, LATEX_WIDTH):
-            rows = [map(latex_text, head), *(map(_latex_cell, row) for row in body)]
-            first, *rest = (" & ".join(row) + r" \\" for row in rows)
-            ruled = [r"\toprule", first, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}"]
-            tabulars.append("\n".join([rf"\begin{{tabular}}{{{'r' * len(head)}}}", *ruled]))
+    def latex(self, caption: str | None = None, label: str | None = None) -> str:
+        """Lay the summary out as a LaTeX table. The author's `caption` is LaTeX already."""
+        if caption is None:
+            caption = _latex_prose([f"{self.title.rstrip('.')}.", *self.caption[:1]])
+        caption = re.sub(r"\\.|(%)", lambda found: r"\%" if found[1] else found[0], caption)
+        conditions = [text for text in self.caption[1:] if text not in self.doubts]
         notes = [_paragraph(note) for note in self.notes if note not in self.doubts]
         lines = [
             r"\begin{table}",
-            r"\centering\footnotesize",
-            rf"\caption{{{caption}}}",
-            "\n\\par\\medskip\n".join(tabulars),
+            rf"\caption{{{caption}}}" + (rf"\label{{{label}}}" if label else ""),
+            r"\centering\footnotesize\smallskip",
+            *(_table_note(self._before) if self.doubts else []),
+            *(_tabular(self) if self.header else []),
+            *(_table_note(conditions) if conditions else []),
             r"\end{table}",
             *(textwrap.indent(note, "% ") for note in notes),
         ]

@@ -11,8 +11,8 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import PackageNotFoundError, version
 
+import cpopda
 from ..base.messages import GuaranteeWarning
 from ..base.words import visible
 from . import demo, forecasts, plans, searches, serving, size_comparison, sizes, tasks
@@ -25,11 +25,7 @@ def build_parser() -> Parser:
     """Return the parser of every command."""
     about = "Tuning curves and conformal set sizes, with exact confidence bands."
     parser = Parser(prog="cpopda", description=about)
-    try:
-        installed = version("cpopda")
-    except PackageNotFoundError:
-        installed = "(not installed)"
-    parser.add_argument("--version", action="version", version=f"cpopda {installed}")
+    parser.add_argument("--version", action="version", version=f"cpopda {cpopda.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (demo, searches, tasks, forecasts, serving, sizes, size_comparison, plans):
         module.add_commands(commands)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..base.alignment import check_paired
 from cpopda.base.checks import (
     Bools,
     Bounds,
@@ -35,7 +36,6 @@ from ..base.doubts import Doubt, Note, as_doubts
 from ..base.results import Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers
-from .pairing import check_paired
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -213,7 +213,7 @@ class Trials(Result):
         pruned: ArrayLike | None = None,
         n_before_pending: int | None = None,
     ) -> None:
-        check_paired(scores, test_scores=test_scores, pruned=pruned)
+        check_paired(scores=scores, test_scores=test_scores, pruned=pruned)
         scores = check_vector(scores, "scores")
         minimize = check_flag(minimize, "minimize")
         if bounds is not None:

@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 
 from ...bands.counts import fewest_draws
 from ...bands.future import check_statistic
+from ...base.alignment import check_paired
 from ...base.checks import Floats, Ints, check_fraction, check_positive, check_within, unwrap
 from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers
 from ..arguments import Sample, check_search
-from ..pairing import check_paired
 from .draws import Draws, gap
 from cpopda.tuning.reporting.listed import (
     ListedCurve,
@@ -298,7 +298,7 @@ def winner_curve(
     >>> curve.lower(4), curve.point(4), curve.upper(4), curve.optimism(4)
     (29.0, 35.0, 39.0, 5.0)
     """
-    check_paired(trials_or_scores, test_scores=test_scores)
+    check_paired(scores=trials_or_scores, test_scores=test_scores)
     sample = check_search(trials_or_scores, minimize, bounds)
     trials, tests = sample.trials, upward_test_scores(sample, test_scores)
     listed, confidence = (

@@ -8,11 +8,14 @@ __all__ = ['build_parser', 'main']
 # %% ../../nbs/cli/14_main.ipynb #cff29bb4
 import io
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 import cpopda
+from ..base.files import together
 from ..base.messages import GuaranteeWarning
 from ..base.words import visible
 from . import demo, forecasts, plans, searches, serving, size_comparison, sizes, tasks
@@ -36,10 +39,21 @@ def _say(kind: str, message: object) -> None:
     print(f"cpopda: {kind}: {visible(' '.join(in_flags(message).split()))}", file=sys.stderr)
 
 
+@contextmanager
+def _stopping_tidily() -> Iterator[None]:
+    with ExitStack() as restoring:
+        for each in signal.Signals:
+            if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
+                with suppress(ValueError):  # only the main thread may ask
+                    signal.signal(each, lambda number, _: sys.exit(128 + number))
+                    restoring.callback(signal.signal, each, signal.SIG_DFL)
+        yield
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with _stopping_tidily(), warnings.catch_warnings(record=True) as caught, together():
             warnings.simplefilter("always", GuaranteeWarning)
             arguments = build_parser().parse_args(argv)
             if arguments.plot:

@@ -81,10 +81,9 @@ def run_calibrate(arguments: Namespace) -> Report:
     strata = replace(strata, names=classes) if strata and strata.by_class and classes else strata
     calibration = replace(calibration, _setting=setting, _strata=strata)
     report = report_of(calibration, calibration.plot, alpha=arguments.alpha)
-    text = report.write(arguments.format)  # a bad --alpha must fail before the file is replaced
     calibration.save(arguments.output)
     saved = f"\n\nSaved the calibration to {visible(arguments.output)}"
-    return report._replace(write=lambda style: text + saved * (style == "text"))
+    return report._replace(write=lambda style: report.write(style) + saved * (style == "text"))
 
 # %% ../../nbs/cli/09_serving.ipynb #9422113e
 def columns_for(

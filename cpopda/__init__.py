@@ -10,6 +10,7 @@ from cpopda.bands.crossing import band_coverage
 from cpopda.bands.limits import band_limits
 from cpopda.base.legacy import keep_old_paths
 from cpopda.base.messages import GuaranteeWarning
+from cpopda.conformal.beyond import cross_calibration as _cross  # noqa: F401  (a kind of file)
 from cpopda.conformal.beyond.online import OnlineCalibration
 from cpopda.conformal.beyond.recall import RecallControl, control_recall
 from cpopda.conformal.beyond.risk import RiskControl, control_risk

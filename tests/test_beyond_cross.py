@@ -1,5 +1,6 @@
 """The adapters with cv=, beside the definition, the guarantee and MAPIE."""
 
+import contextlib
 import pickle
 import tracemalloc
 
@@ -105,10 +106,7 @@ def test_the_bound_for_equal_folds_holds_for_any_contests(folds, each):
             rows = read_rows(setting, predictions[old, own], None)
             numbers = others.searchsorted(fold_of[old])
             result = CrossCalibration.of(rows, 0 * numbers, numbers, None, complete=True)
-            table = list(predictions[new, others, None])
-            sets = result._sets(
-                read_rows(setting, table[0], None), lambda _, t=table: t, alpha, None
-            )
+            sets = result.predict_set(predictions[new, others, None], alpha)
             missed += not sets[0, 0]
         rates.append(missed / total)
     allowed = 1 - result.to_dict(alpha=alpha)["least_coverage"][0]
@@ -237,7 +235,8 @@ def test_a_doubt_comes_below_the_guarantee_and_not_below_the_target(hits, doubte
     model = ConformalRegressor(Ridge(), cv=KFold(5, shuffle=True, random_state=0))
     model.fit(FEATURES, TARGET)
     y = model.predict(FEATURES) + 1e4 * (np.arange(200) >= hits)
-    result = model.evaluate(FEATURES, y, alpha=0.1)
+    with pytest.warns(cpopda.GuaranteeWarning) if doubted else contextlib.nullcontext():
+        result = model.evaluate(FEATURES, y, alpha=0.1)
     assert result.coverage == hits / 200 and bool(result.doubts) == doubted
     assert all("promised 79%" in doubt for doubt in result.doubts)
     assert "no p-value, because with cross-validation" in " ".join(str(result).split())

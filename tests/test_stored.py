@@ -109,7 +109,7 @@ EVERY_KIND = """
 import importlib, pkgutil
 from cpopda.base.stored import _KINDS, class_of
 import cpopda
-class_of("CrossCalibration")
+class_of("Conformal")
 known = set(_KINDS)
 for module in pkgutil.walk_packages(cpopda.__path__, "cpopda."):
     if not module.name.startswith(("cpopda.cli", "cpopda._")):

@@ -14,7 +14,6 @@ import json
 import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +40,7 @@ from cpopda.cli.predictions import (
     row_options,
 )
 from ..conformal.calibration.files import load_calibration
+from ..conformal.calibration.protocol import thresholds_of
 from ..conformal.calibration.split import Calibration, calibrate, label_lists
 from ..conformal.scores.setting import Setting
 from ..io.tables.sources import read_table
@@ -75,11 +75,9 @@ def run_calibrate(arguments: Namespace) -> Report:
     check_output(arguments.output, ".json", arguments.file)
     with labelled_table(arguments) as (rows, columns):
         calibration = calibrate(**rows, bounds=arguments.bounds, clip=arguments.clip)
-    classes, strata = calibration.classes, calibration._strata
-    classes = classes and as_values(classes)
-    setting = replace(calibration._setting, classes=classes, columns=tuple(columns))
-    strata = replace(strata, names=classes) if strata and strata.by_class and classes else strata
-    calibration = replace(calibration, _setting=setting, _strata=strata)
+    classes = calibration.classes and as_values(calibration.classes)
+    thresholds = thresholds_of(calibration).renamed(classes, tuple(columns))
+    calibration = Calibration(thresholds, calibration.doubts)
     report = report_of(calibration, calibration.plot, alpha=arguments.alpha)
     calibration.save(arguments.output)
     saved = f"\n\nSaved the calibration to {visible(arguments.output)}"
@@ -123,12 +121,15 @@ def applied(
     Returns its answer, the setting, the table, and the names of the predictions' columns.
     """
     calibration = load_calibration(arguments.calibration)
-    if not isinstance(calibration, Calibration) or calibration._setting.draws == "all":
+    if (
+        not isinstance(calibration, Calibration)
+        or thresholds_of(calibration).setting.draws == "all"
+    ):
         raise ValueError(
-            f"{arguments.calibration} is an online calibration, or needs several models' "
+            f"{arguments.calibration} is not a split calibration, or needs several models' "
             "predictions for each row. Use it from Python, with cpopda.load_calibration."
         )
-    setting, strata = calibration._setting, calibration._strata
+    setting, strata = thresholds_of(calibration).setting, thresholds_of(calibration).strata
     groups = strata.names if strata and not strata.by_class else ()
     expected = vars(arguments).get("target") or next(iter(setting.columns), None)
     is_new = method == "predict_set"  # a batch of new rows may be empty

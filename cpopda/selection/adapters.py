@@ -29,14 +29,22 @@ from ..base.messages import warn
 from ..base.stored import Stored
 from ..conformal.beyond.cross_calibration import CrossCalibration
 from ..conformal.calibration.evaluation import Evaluation
-from ..conformal.calibration.split import Calibration, calibrate, label_lists
+from cpopda.conformal.calibration.protocol import (
+    Batch,
+    Calibrated,
+    evaluation_of,
+    sets_of,
+    thresholds_of,
+)
+from ..conformal.calibration.split import calibrate, label_lists
 from ..conformal.calibration.strata import asks_for_classes
 from ..conformal.calibration.threshold import check_one_alpha
 from ..conformal.scores.inputs import check_setting, read_rows
-from ..conformal.scores.intervals import IntervalScore
+from ..conformal.scores.intervals import IntervalScore, point_of
 from ..conformal.scores.labels import LabelScore, Score
 from ..conformal.scores.names import check_score
 from ..conformal.scores.rows import MULTI_LABEL, LabelRows
+from ..conformal.scores.setting import Setting
 from cpopda.selection.fitting import (
     calibration_count,
     fit_folds,
@@ -55,7 +63,7 @@ Params: TypeAlias = dict[str, Any]
 class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Fitting, calibrating and predicting sets, for labels and real targets alike."""
 
-    calibration_: Calibration | CrossCalibration
+    calibration_: Calibrated
 
     def fit(self, X: Any, y: Any, *, strata: ArrayLike | None = None, **fit_params: Any) -> Any:
         """Train and calibrate, keeping the rows for each job apart. If prefit, only calibrate.
@@ -139,11 +147,9 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         """
         check_is_fitted(self)
         predictions = self._predictions(X) if _num_samples(X) else np.empty(0)
-        alpha = self._level(alpha)
-        if isinstance(self.calibration_, Calibration):
-            return self.calibration_.predict_set(predictions, alpha, strata=strata, rng=rng)
-        rows = read_rows(self._pooled._setting, predictions, rng, allow_empty=True)
-        return self.calibration_._sets(rows, functools.partial(self._by_fold, X), alpha, strata)
+        rows = read_rows(self._setting, predictions, rng, allow_empty=True)
+        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X))
+        return sets_of(self.calibration_, batch, self._level(alpha))
 
     def evaluate(
         self,
@@ -160,25 +166,21 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         `strata` is each row's group, to report by group. With ``cv`` there is no p-value.
         """
         predictions = self._predictions(X)
-        rows = read_rows(self._pooled._setting, predictions, rng)
-        arguments = rows.test_answers(y), self._level(alpha), confidence, strata
-        if isinstance(self.calibration_, Calibration):
-            return self.calibration_._evaluate(rows, *arguments)
-        return self.calibration_._evaluate(rows, functools.partial(self._by_fold, X), *arguments)
+        rows = read_rows(self._setting, predictions, rng)
+        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X))
+        return evaluation_of(self.calibration_, batch, y, self._level(alpha), confidence)
 
     @property
     def _is_prefit(self) -> bool:
         return check_flag(self.prefit, "prefit") or isinstance(self.estimator, FrozenEstimator)
 
     @property
-    def _pooled(self) -> Calibration:
-        """The calibration scores, as if one model had given them all."""
-        result = self.calibration_
-        return result if isinstance(result, Calibration) else result._pooled
+    def _setting(self) -> Setting:
+        return thresholds_of(self.calibration_).setting
 
     @property
     def _score(self) -> Score:
-        return self._pooled._setting.score
+        return self._setting.score
 
     def _check_strata(self, given: Any, rows: int) -> Any:
         """Return the strata of `fit` or of the constructor, checked before any model is fitted."""
@@ -236,7 +238,7 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         """Return the level to use, and warn if its sets need labels that have no column."""
         alpha = check_one_alpha(self.alpha if alpha is None else alpha)
         least = self._unseen_score
-        if least is not None and least <= self._pooled._thresholds(alpha).max():
+        if least is not None and least <= thresholds_of(self.calibration_).at(alpha).max():
             warn(
                 f"At alpha = {alpha:g} the sets admit labels that training never saw, but can hold "
                 "only those that were in y. If others exist, coverage falls short. Pass classes= "
@@ -246,10 +248,10 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
 
     def _predictions(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return predictions_of(self.estimator_, X, self._score, self.calibration_.classes)
+        return predictions_of(self.estimator_, X, self._score, self._setting.classes)
 
     def _by_fold(self, X: Any, block: slice) -> list[NDArray[Any]]:
-        some, classes = _safe_indexing(indexable(X)[0], block), self.calibration_.classes
+        some, classes = _safe_indexing(indexable(X)[0], block), self._setting.classes
         return [predictions_of(model, some, self._score, classes) for model in self.estimators_]
 
     @property
@@ -382,7 +384,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
     @property
     def classes_(self) -> NDArray[Any]:
         are_objects = np.asarray(self.estimator_.classes_).dtype == object
-        return np.array(self.calibration_.classes, dtype=object if are_objects else None)
+        return np.array(self._setting.classes, dtype=object if are_objects else None)
 
     def predict(self, X: Any) -> Any:
         """Return the estimator's own labels."""
@@ -398,9 +400,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
         rng: Seed = None,
     ) -> list[list[Any]]:
         """Return the sets of `predict_set` as lists of class names."""
-        return label_lists(
-            self.predict_set(X, alpha, strata=strata, rng=rng), self._pooled._setting
-        )
+        return label_lists(self.predict_set(X, alpha, strata=strata, rng=rng), self._setting)
 
     def _has_probabilities(self) -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
@@ -425,9 +425,9 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
 
     def _note_unseen(self, predictions: NDArray[Any], fold_of: Ints, rng: Seed) -> None:
         unseen = np.array([~np.isin(self.classes_, model.classes_) for model in self.estimators_])
-        self._unseen_score, kind = None, self._pooled._strata
+        self._unseen_score, kind = None, thresholds_of(self.calibration_).strata
         if self.classes is None and unseen.any() and not (kind and kind.by_class):
-            rows = read_rows(self._pooled._setting, predictions, rng)
+            rows = read_rows(self._setting, predictions, rng)
             assert isinstance(rows, LabelRows)
             self._unseen_score = float(rows.table[unseen[fold_of]].min())
 
@@ -494,7 +494,7 @@ class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]
         """Return the estimator's own point: the centre, or the midpoint of two quantiles."""
         predictions = self._predictions(X)
         assert isinstance(self._score, IntervalScore)
-        return self._score._point(predictions)
+        return point_of(self._score, predictions)
 
     def _check_answers(self, y: NDArray[Any], score: Score) -> NDArray[Any]:
         if isinstance(score, LabelScore):

@@ -15,7 +15,7 @@ from ..base.checks import as_array, check_count
 from ..conformal.calibration.threshold import MOST_LABELS, fewest_scores
 from ..conformal.scores.inputs import check_setting
 from ..conformal.scores.intervals import IntervalScore
-from ..conformal.scores.labels import Score
+from ..conformal.scores.labels import Score, facts_of
 from ..conformal.scores.names import check_score
 from ..conformal.scores.setting import Setting
 
@@ -55,7 +55,7 @@ def probabilities_of(model: Any, X: Any, score: Score, classes: ArrayLike) -> ND
     known, wanted = model_classes(model), np.asarray(classes, dtype=object).tolist()
     if hasattr(model, "predict_proba"):
         given = np.asarray(model.predict_proba(X))
-    elif score._takes_hard_labels:
+    elif facts_of(score).takes_hard_labels:
         given = (np.reshape(model.predict(X), (-1, 1)) == np.asarray(model.classes_)).astype(float)
     else:
         raise TypeError(
@@ -79,7 +79,7 @@ def predictions_of(model: Any, X: Any, score: Score, classes: ArrayLike | None) 
     predictions = np.asarray(model.predict(X))
     if isinstance(score, IntervalScore) and score.columns == 2 and predictions.shape[1:] != (2,):
         problem = f"{type(model).__name__}.predict must return two columns for {score!r}: "
-        if not score._takes_scale:
+        if not facts_of(score).takes_scale:
             raise TypeError(f'{problem}for "cqr", a low and a high quantile.')
         try:
             return np.column_stack(model.predict(X, return_std=True))

@@ -8,7 +8,6 @@ __all__ = ['DOUBTS', 'coverage_limits', 'default_step', 'overshoot', 'keys_of', 
 # %% ../../../nbs/conformal/beyond/07_online.ipynb #b1fa53d0
 import hashlib
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,18 +18,19 @@ from numpy.typing import ArrayLike, NDArray
 from ...base.checks import Bounds, Floats, Seed, as_array, check_count, check_fraction
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
-from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from .memory import TOTALS, ScoreWindow, StreamHistory, WaitingSets
+from ..calibration.evaluation import Evaluation, with_promise
 from cpopda.conformal.calibration.files import (
     decode_numbers,
     decode_setting,
     encode_numbers,
     encode_setting,
-    write_document,
 )
+from ..calibration.protocol import Batch, Calibrated, evaluation_of
 from ..calibration.threshold import check_one_alpha, fewest_scores
+from ..calibration.thresholds import Thresholds
 from ..scores.inputs import check_setting, column_names, read_rows
 from ..scores.intervals import IntervalScore
 from ..scores.labels import Score
@@ -93,7 +93,7 @@ DOUBTS = {
 }
 
 # %% ../../../nbs/conformal/beyond/07_online.ipynb #a360f039
-class OnlineCalibration(Result):
+class OnlineCalibration(Calibrated, version=2):
     """Sets for a time series or a drifting stream, with guaranteed long-run coverage.
 
     Call `predict_set` for new rows, and `update` when their true answers arrive. On any sequence,
@@ -276,6 +276,37 @@ class OnlineCalibration(Result):
         self._history.extend(np.column_stack([*totals, np.where(finite, sizes, 0)]))
         self._setting, self.doubts = rows.setting, (*self.doubts, *doubts)
 
+    def evaluate(
+        self,
+        predictions: ArrayLike,
+        y: ArrayLike,
+        *,
+        strata: ArrayLike | None = None,
+        confidence: float = 0.95,
+        rng: Seed = None,
+    ) -> Evaluation:
+        """Measure the current threshold on test rows, as `Calibration.evaluate` does.
+
+        Nothing is issued or learned. The guarantee is for the stream, and not for one threshold.
+        """
+        batch = Batch(self._read(predictions, rng, allow_empty=False), strata)
+        return evaluation_of(self, batch, y, self.alpha, confidence)
+
+    @property
+    def _thresholds(self) -> Thresholds:  # type: ignore[override]
+        scores = np.array(self._window.ordered)
+        return Thresholds(self._setting, scores, scores)
+
+    def _sets(self, batch: Batch, alpha: float) -> NDArray[Any]:
+        return batch.rows.sets(self.threshold)
+
+    def _judged(self, result: Evaluation) -> Evaluation:
+        reason = "an online threshold has no guarantee of its own"
+        causes = "The data may have changed faster than the threshold has followed."
+        return with_promise(
+            replace(result, threshold=self.threshold), 1 - self.alpha, reason, causes
+        )
+
     def _new_doubts(self, keys: list[str], all_matched: bool, unforeseen: bool) -> list[Doubt]:
         """Return the doubts that these rows are the first to raise."""
         known = {doubt.code for doubt in self.doubts}
@@ -329,14 +360,14 @@ class OnlineCalibration(Result):
     def _level(self, most: int, count: float, covered: float) -> float:
         return self.alpha + self._step_for(most) * (self.alpha * count - (count - covered))
 
-    def _read(self, predictions: ArrayLike, rng: Seed) -> Rows:
+    def _read(self, predictions: ArrayLike, rng: Seed, allow_empty: bool = True) -> Rows:
         setting = self._setting
         if not self._most_waiting:  # these are the first rows
             row = as_array(predictions, "predictions").shape[1:]
             setting = replace(setting, columns=column_names(predictions))
             if setting.classes and not self._named and row >= (2,):
                 setting = replace(setting, classes=tuple(range(row[0])))
-        return read_rows(setting, predictions, rng, allow_empty=True)
+        return read_rows(setting, predictions, rng, allow_empty=allow_empty)
 
     def _mean(self, what: str, over: str) -> float:
         totals = dict(zip(TOTALS, self._history.totals, strict=True))
@@ -435,15 +466,14 @@ class OnlineCalibration(Result):
             caption,
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file from which `load_calibration` resumes, with the waiting sets."""
+    def _document(self) -> Mapping[str, Any]:
         waiting = [(key, issued) for key, sets in self._waiting.by_key.items() for issued in sets]
         options = {
             "step": self._step,
             "window": self._window.most,
             "max_waiting": self._waiting.most,
         }
-        contents = {
+        return {
             "setting": encode_setting(self._setting),
             "named_classes": self._named,
             "options": {"alpha": self.alpha, **options},
@@ -452,24 +482,25 @@ class OnlineCalibration(Result):
             "waiting_sets": encode_numbers([issued[:2] for _, issued in waiting]),
             "waiting_digests": [issued[2] for _, issued in waiting],
             "most_waiting": self._most_waiting,
-            "doubts": [doubt.code for doubt in self.doubts],
             "history": vars(self._history),
         }
-        write_document(path, "OnlineCalibration", contents)
 
     @classmethod
-    def _from_document(cls, saved: Mapping[str, Any], score: Score | None) -> "OnlineCalibration":
-        setting = decode_setting(saved["setting"], score)
-        self = cls(**saved["options"], score=setting.score)
-        self._setting, self._named = setting, bool(saved["named_classes"])
-        self._window = ScoreWindow(self._window.most, decode_numbers(saved["scores"]).tolist())
-        sets = decode_numbers(saved["waiting_sets"]).reshape(-1, 2).tolist()
-        waiting = zip(saved["waiting_keys"], sets, saved["waiting_digests"], strict=True)
+    def _from_document(
+        cls, contents: Mapping[str, Any], version: int, score: Score | None
+    ) -> "OnlineCalibration":
+        setting = decode_setting(contents["setting"], score)
+        self = cls(**contents["options"], score=setting.score)
+        self._setting, self._named = setting, bool(contents["named_classes"])
+        self._window = ScoreWindow(self._window.most, decode_numbers(contents["scores"]).tolist())
+        sets = decode_numbers(contents["waiting_sets"]).reshape(-1, 2).tolist()
+        waiting = zip(contents["waiting_keys"], sets, contents["waiting_digests"], strict=True)
         for key, (threshold, noise), digest in waiting:
             self._waiting.add(key, (threshold, noise, digest))
-        self._most_waiting = int(saved["most_waiting"])
-        self.doubts = tuple(Doubt(code, DOUBTS[code]) for code in saved["doubts"])
-        history = saved["history"]
+        self._most_waiting = int(contents["most_waiting"])
+        if version == 1:  # it listed only the codes
+            self.doubts = tuple(Doubt(code, DOUBTS[code]) for code in contents["doubts"])
+        history = contents["history"]
         *notes, totals = np.reshape(
             [*history["notes"], history["totals"]], (-1, len(TOTALS))
         ).tolist()

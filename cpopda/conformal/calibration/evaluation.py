@@ -259,6 +259,7 @@ def evaluate_sets(
     alpha: float,
     confidence: float,
     strata: ArrayLike | None = None,
+    calibrated_by: str | None = None,
 ) -> Evaluation:
     """Measure ready-made sets, by class and by any groups in `strata`."""
     confidence, setting = check_fraction(confidence, "confidence"), rows.setting
@@ -283,6 +284,7 @@ def evaluate_sets(
         _setting=setting,
         unforeseen=unforeseen,
         _breakdowns=tuple(parts),
+        _calibrated_by=calibrated_by,
         _itemized=asked is not None,
         doubts=raised(Doubt("unforeseen", doubt) if unforeseen else None),
     )

@@ -6,9 +6,7 @@
 __all__ = ['ALPHAS', 'MOST_DRAWN', 'label_lists', 'Calibration', 'calibrate']
 
 # %% ../../../nbs/conformal/calibration/02_split.ipynb #d4488ee8
-import functools
 import itertools
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,45 +15,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...bands.means import spaced_ranks
-from cpopda.base.checks import (
-    Floats,
-    Ints,
-    Seed,
-    check_flag,
-    first_where,
-    unwrap,
-)
-from ...base.messages import warn
-from ...base.results import Result
+from ...base.checks import Floats, Seed
+from ...base.doubts import Doubt
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
-from ..beyond.weights import check_weights, effective_rows
+from ..beyond.weights import effective_rows
 from cpopda.conformal.calibration.evaluation import (
     MOST_SHOWN,
     Evaluation,
-    evaluate_sets,
     with_p_value,
     with_promise,
 )
-from cpopda.conformal.calibration.files import (
-    decode_numbers,
-    decode_setting,
-    encode_names,
-    encode_numbers,
-    encode_setting,
-    write_document,
-)
-from .strata import SortedScores, Strata, asks_for_classes, read_strata
-from cpopda.conformal.calibration.threshold import (
-    check_alpha,
-    check_one_alpha,
-    fewest_scores,
-    threshold_index,
-    threshold_of,
-)
+from .protocol import Batch, Calibrated, evaluation_of, sets_of
+from .threshold import check_alpha, fewest_scores, threshold_index
+from .thresholds import Thresholds
 from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
-from ..scores.rows import Rows, Thresholds, positions
 from ..scores.setting import Setting
 
 if TYPE_CHECKING:
@@ -75,7 +50,7 @@ def label_lists(sets: NDArray[Any], setting: Setting) -> list[list[Any]]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Result):
+class Calibration(Calibrated, version=1):
     """Calibration scores, ready to make sets at any `alpha`. `calibrate` makes one.
 
     Attributes
@@ -102,25 +77,24 @@ class Calibration(Result):
     [2.0, 1.0]
     """
 
-    # Every array has an entry for each calibration row, in the order of the scores.
-    scores: Floats
-    _covering: Floats  # the scores, raised by the rounding error of their intervals
-    _setting: Setting
-    _strata: Strata | None = None
-    _members: Ints | None = None
-    _weights: Floats | None = None
+    _thresholds: Thresholds
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def scores(self) -> Floats:
+        return self._thresholds.scores
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
-        return self._setting.classes
+        return self._thresholds.setting.classes
 
     @property
     def strata(self) -> dict[Any, int] | None:
-        return self._by_stratum(self._sorted.counts) if self._strata else None
+        return self._thresholds.rows_by_stratum
 
     @property
     def effective_rows(self) -> float:
-        return effective_rows(self._sorted.weights)
+        return effective_rows(self._thresholds.ordered.weights)
 
     def threshold(self, alpha: ArrayLike) -> Any:
         """Return the highest score that a set admits, as `conformal_threshold` does.
@@ -128,15 +102,13 @@ class Calibration(Result):
         With strata, this is a dict with a threshold for each class or group. With weights it
         raises a ValueError, since each new row then has its own.
         """
-        alphas = check_alpha(alpha)
-        if self._weights is not None:
+        alphas, thresholds = check_alpha(alpha), self._thresholds
+        if thresholds.weights is not None:
             raise ValueError(
                 "With weights, each new row has its own threshold. Call predict_set with weights=."
             )
-        if self._strata is None:
-            return unwrap(threshold_of(self.scores, alphas))
-        self._warn_of_shortage(np.arange(len(self._strata.names)), float(alphas.min(initial=1)))
-        return self._by_stratum(self._sorted.thresholds(alphas))
+        thresholds.warn_of_shortage(np.arange(len(thresholds.counts)), float(alphas.min(initial=1)))
+        return thresholds.named(thresholds.at(alphas))
 
     def predict_set(
         self,
@@ -176,8 +148,8 @@ class Calibration(Result):
         ValueError
             If groups or weights were given to `calibrate` and not here, or the reverse.
         """
-        rows = read_rows(self._setting, predictions, rng, allow_empty=True)
-        return rows.sets(self._row_thresholds(rows, check_one_alpha(alpha), strata, weights))
+        rows = read_rows(self._thresholds.setting, predictions, rng, allow_empty=True)
+        return sets_of(self, Batch(rows, strata, weights), alpha)
 
     def predict_labels(
         self,
@@ -190,7 +162,7 @@ class Calibration(Result):
     ) -> list[list[Any]]:
         """Return the sets of `predict_set` as lists of class names, in the order of `classes`."""
         sets = self.predict_set(predictions, alpha, strata=strata, weights=weights, rng=rng)
-        return label_lists(sets, self._setting)
+        return label_lists(sets, self._thresholds.setting)
 
     def evaluate(
         self,
@@ -224,175 +196,33 @@ class Calibration(Result):
         Evaluation
             With ``.coverage``, ``.coverage_by``, ``.p_value`` and ``.mean_size``.
         """
-        rows = read_rows(self._setting, predictions, rng)
-        return self._evaluate(rows, rows.test_answers(y), alpha, confidence, strata, weights)
+        rows = read_rows(self._thresholds.setting, predictions, rng)
+        return evaluation_of(self, Batch(rows, strata, weights), y, alpha, confidence)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file for `load_calibration`. If that fails, an older file is left whole."""
-        raised, strata = np.flatnonzero(self._covering != self.scores), None
-        if self._strata and self._members is not None:
-            names = encode_names(self._strata.names, self._strata.noun)
-            members = self._members.tolist()
-            strata = {"by_class": self._strata.by_class, "names": names, "members": members}
-        contents = {
-            "setting": encode_setting(self._setting),
-            "scores": encode_numbers(self.scores),
-            "raised": list(
-                zip(raised.tolist(), encode_numbers(self._covering[raised]), strict=True)
-            ),
-            "strata": strata,
-            "weights": None if self._weights is None else encode_numbers(self._weights),
-        }
-        write_document(path, "Calibration", contents)
+    def _sets(self, batch: Batch, alpha: float) -> NDArray[Any]:
+        limits = self._thresholds.for_rows(batch.rows, alpha, batch.strata, batch.weights)
+        return batch.rows.sets(limits)
 
-    @classmethod
-    def _from_document(cls, contents: Mapping[str, Any], score: Score | None) -> "Calibration":
-        setting = decode_setting(contents["setting"], score)
-        scores, strata, members, weights = decode_numbers(contents["scores"]), None, None, None
-        covering, raised = scores.copy(), dict(contents["raised"])
-        covering[list(raised)] = decode_numbers(list(raised.values()))
-        if not (len(scores) and (scores[:-1] <= scores[1:]).all() and (scores <= covering).all()):
-            raise ValueError("its scores are absent or out of order")
-        if (saved := contents["strata"]) is not None:
-            strata = Strata(check_flag(saved["by_class"], "by_class"), tuple(saved["names"]))
-            members = positions(decode_numbers(saved["members"]), range(len(set(strata.names))))
-            if len(members) != len(scores) or members.min() < 0:
-                raise ValueError("its strata do not match its scores")
-            if strata.by_class and strata.names != setting.classes:
-                raise ValueError("its strata do not match its classes")
-        if contents["weights"] is not None:
-            weights = decode_numbers(contents["weights"])
-            weights = check_weights(weights, len(scores), calibrating=True)
-        return cls(scores, covering, setting, strata, members, weights)
-
-    def _sort(self, scores: Floats) -> SortedScores:
-        members = np.zeros(len(scores), np.int64) if self._members is None else self._members
-        count = len(self._strata.names) if self._strata else 1
-        return SortedScores(scores, members, count, self._weights)
-
-    @functools.cached_property
-    def _sorted(self) -> SortedScores:
-        return self._sort(self.scores)
-
-    @functools.cached_property
-    def _sorted_covering(self) -> SortedScores:
-        return self._sort(self._covering)
-
-    def _by_stratum(self, values: NDArray[Any]) -> dict[Any, Any]:
-        """Name the entries along the last axis, which is that of the strata."""
-        assert self._strata
-        return {name: unwrap(values[..., i]) for i, name in enumerate(self._strata.names)}
-
-    def _thresholds(self, alpha: Floats | float) -> Floats:
-        """Return thresholds with no warning. With weights, they are for a row of mean weight."""
-        if self._weights is None:
-            table = self._sorted.thresholds(alpha)[..., :-1]
-        else:
-            strata, own = range(len(self._sorted.counts) - 1), self._weights.mean(keepdims=True)
-            found = [[self._sorted.weighted(i, own, a)[0] for i in strata] for a in np.ravel(alpha)]
-            table = np.reshape(found, (*np.shape(alpha), len(strata)))
-        return table if self._strata else table[..., 0]
-
-    def _warn_of_shortage(self, used: Ints, alpha: float) -> None:
-        assert self._strata
-        counts = self._sorted.counts
-        if len(short := used[threshold_index(counts[used], alpha) == counts[used]]):
-            warn(self._strata.shortage(short, counts, alpha))
-
-    def _groups_of(self, rows: Rows, strata: ArrayLike | None) -> Ints | None:
-        """Return the position of each new row's group, if the thresholds depend on it."""
-        if self._strata is None or self._strata.by_class:
-            if strata is None or (self._strata and asks_for_classes(strata)):
-                return None
-            made = "by class, which needs nothing more" if self._strata else "without strata"
-            raise ValueError(
-                f"This calibration was made {made}. Leave out strata=, or pass the calibration "
-                "rows' groups to calibrate."
-            )
-        if strata is None or asks_for_classes(strata):
-            raise ValueError(
-                "This calibration was made by group, so it needs each new row's group. Pass "
-                'strata=. If the groups were the true labels, calibrate with strata="class".'
-            )
-        members = self._strata.locate(strata, rows)
-        if (unseen := members < 0).any():
-            warn(
-                f"{first_where(rows.one_per_row(strata, 'strata'), unseen, 'strata')}, a group "
-                f"that calibration never saw. Such groups get full sets, in {unseen.sum():,} of "
-                f"{len(rows):,} rows. Check their spelling, or add calibration rows from them."
-            )
-        return members
-
-    def _row_thresholds(
-        self, rows: Rows, alpha: float, strata: ArrayLike | None, weights: ArrayLike | None
-    ) -> Thresholds:
-        """Return the thresholds that make the sets of `rows`, and warn of any that is infinite."""
-        members, ordered = self._groups_of(rows, strata), self._sorted_covering
-        if weights is not None or self._weights is not None:
-            return self._weighted_thresholds(rows, alpha, members, weights)
-        if self._strata is None:
-            return float(threshold_of(ordered.scores[:-1], alpha))
-        thresholds = ordered.thresholds(alpha)
-        if members is None:
-            self._warn_of_shortage(np.arange(len(self._strata.names)), alpha)
-            return thresholds[:-1]
-        self._warn_of_shortage(np.flatnonzero(np.bincount(members + 1)[1:]), alpha)
-        return thresholds[members, None]
-
-    def _weighted_thresholds(
-        self, rows: Rows, alpha: float, members: Ints | None, weights: ArrayLike | None
-    ) -> Floats:
-        if self._weights is None:
-            raise ValueError(
-                "This calibration was made without weights. Leave out weights=, or pass the "
-                "calibration rows' weights to calibrate."
-            )
-        if weights is None:
-            raise ValueError(
-                "This calibration was made with weights, so each new row needs its own. Pass "
-                "weights=, on the same scale."
-            )
-        own, ordered = check_weights(weights, len(rows), calibrating=False), self._sorted_covering
-        if members is not None:
-            thresholds = ordered.weighted_by_group(members, own, alpha)[:, None]
-        elif self._strata:
-            classes = range(len(self._strata.names))
-            thresholds = np.column_stack([ordered.weighted(i, own, alpha) for i in classes])
-        else:
-            thresholds = ordered.weighted(0, own, alpha)[:, None]
-        if thresholds.max(initial=0) == np.inf:
-            count, noun = np.isinf(thresholds).any(axis=1).sum(), self._strata and self._strata.noun
-            effect = "hold a class whatever its score" if noun == "class" else "are full"
-            warn(
-                f"The sets of {count:,} of {len(rows):,} rows {effect}, because each of those "
-                "rows weighs more than alpha / (1 - alpha) times all the calibration rows"
-                f"{f' of the {noun}' if noun else ''} together. Add calibration rows like them, or "
-                "raise alpha."
-            )
-        return thresholds
-
-    def _evaluate(
-        self,
-        rows: Rows,
-        answers: NDArray[Any],
-        alpha: float,
-        confidence: float,
-        strata: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
-    ) -> Evaluation:
-        alpha, noun = check_one_alpha(alpha), self._strata.noun if self._strata else None
-        groups = strata if noun == "group" else None
-        sets = rows.sets(self._row_thresholds(rows, alpha, groups, weights))
-        asked = "class" if strata is None and noun == "class" else strata
-        result = evaluate_sets(rows, sets, answers, alpha, confidence, asked)
-        if self._weights is not None:
+    def _judged(self, result: Evaluation) -> Evaluation:
+        if self._thresholds.weights is not None:
             reason = "with weights the luck of a calibration has no known distribution"
             causes = "The weights may be wrong, the data changed, or the calibration unlucky."
-            return with_promise(replace(result, _calibrated_by=noun), 1 - alpha, reason, causes)
-        thresholds = self._thresholds(alpha)
-        threshold = self._by_stratum(thresholds) if noun else float(thresholds)
-        result = replace(result, threshold=threshold, _calibrated_by=noun)
-        return with_p_value(result, self.strata or len(self.scores))
+            return with_promise(result, 1 - result.alpha, reason, causes)
+        threshold = self._thresholds.named(self._thresholds.at(result.alpha))
+        return with_p_value(replace(result, threshold=threshold), self.strata or len(self.scores))
+
+    def _document(self) -> Mapping[str, Any]:
+        return self._thresholds.encode()
+
+    @classmethod
+    def _from_document(
+        cls, contents: Mapping[str, Any], version: int, score: Score | None
+    ) -> "Calibration":
+        return cls(Thresholds.decode(contents, score))
+
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"_thresholds": Thresholds(**{k.lstrip("_"): v for k, v in fields.items()})}
 
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, color: Any = None
@@ -404,16 +234,17 @@ class Calibration(Result):
         """
         from cpopda.plots.sets import draw_curve
 
-        counts = self._sorted.counts
+        ordered, strata = self._thresholds.ordered, self._thresholds.strata
+        counts = ordered.counts
         for stratum in np.argsort(-counts, kind="stable")[: min(MOST_DRAWN, (counts > 0).sum())]:
-            scores, weights = self._sorted.part(stratum)
-            n, name = len(scores), label or self._setting.name
+            scores, weights = ordered.part(stratum)
+            n, name = len(scores), label or self._thresholds.setting.name
             ranks = np.array([*spaced_ranks(n, 4000), n])
             below = np.append(0, weights.cumsum())
-            name += f", {self._strata.listed([stratum])}" if self._strata else ""
+            name += f", {strata.listed([stratum])}" if strata else ""
             ax = draw_curve(
                 ax,
-                below[ranks] / (below[-1] + self._sorted.weights.mean()),
+                below[ranks] / (below[-1] + ordered.weights.mean()),
                 [scores[ranks.clip(max=n - 1)]],
                 xlabel=r"target coverage $1 - \alpha$",
                 ylabel="threshold",
@@ -425,24 +256,29 @@ class Calibration(Result):
         return ax
 
     def _table(self, alpha: ArrayLike = ALPHAS) -> Mapping[str, Any]:
-        alphas = check_alpha(alpha).ravel()
-        if self._strata is None:
-            return {"alpha": alphas, "threshold": self._thresholds(alphas)}
-        names = self._strata.names
+        alphas, strata = check_alpha(alpha).ravel(), self._thresholds.strata
+        if strata is None:
+            return {"alpha": alphas, "threshold": self._thresholds.at(alphas)}
+        names = strata.names
         return {
-            self._strata.noun: [name for name in names for _ in alphas],
-            "n_cal": self._sorted.counts[:-1].repeat(len(alphas)),
+            strata.noun: [name for name in names for _ in alphas],
+            "n_cal": self._thresholds.counts.repeat(len(alphas)),
             "alpha": np.tile(alphas, len(names)),
-            "threshold": self._thresholds(alphas).T.ravel(),
+            "threshold": self._thresholds.at(alphas).T.ravel(),
         }
 
     def _contents(self, alpha: ArrayLike = ()) -> Mapping[str, Any]:
         rows = {"n_cal": len(self.scores), "effective_rows": self.effective_rows}
-        return {**self._setting.contents(), **rows, "strata": self.strata, "scores": self.scores}
+        return {
+            **self._thresholds.setting.contents(),
+            **rows,
+            "strata": self.strata,
+            "scores": self.scores,
+        }
 
     def _summary(self, alpha: ArrayLike = ALPHAS) -> Summary:
-        n, alphas, strata = len(self.scores), check_alpha(alpha).ravel(), self._strata
-        counts, cells = self._sorted.counts[:-1], format_numbers(self._thresholds(alphas))
+        n, alphas, strata = len(self.scores), check_alpha(alpha).ravel(), self._thresholds.strata
+        counts, cells = self._thresholds.counts, format_numbers(self._thresholds.at(alphas))
         title, notes = f"Calibration on {counted(n, 'row')}", []
         promise = "Coverage of at least 1 - alpha is guaranteed"
         if strata:
@@ -455,17 +291,21 @@ class Calibration(Result):
         else:
             header = ["alpha", "threshold"]
             body = [[f"{a:g}", cell] for a, cell in zip(alphas, cells.tolist(), strict=True)]
-        if self._weights is not None:
+        if self._thresholds.weights is not None:
             caption = [
                 f"{promise} if the weights are the true ratios of the new population's density to "
                 "the old one's. It is approximate if they were estimated.",
                 "The thresholds are for a new row of mean weight. The rows are worth an estimated "
                 f"{self.effective_rows:,.0f} of equal weight (the effective number of rows).",
             ]
-            if np.isinf(self._thresholds(alphas)).any():
+            if np.isinf(self._thresholds.at(alphas)).any():
                 notes.append("An infinite threshold admits every answer. It needs more rows.")
             return Summary(
-                f"{title}, with weights ({self._setting.name})", header, body, notes, caption
+                f"{title}, with weights ({self._thresholds.setting.name})",
+                header,
+                body,
+                notes,
+                caption,
             )
         index = threshold_index(counts, alphas[:, None])
         for a, short in zip(alphas, index == counts, strict=True):
@@ -479,7 +319,7 @@ class Calibration(Result):
                 [*row, percent((i + 1) / (n + 1))] for row, i in zip(body, index[:, 0], strict=True)
             ]
         caption = [f"{promise}, on average over calibrations, for new rows drawn as these were."]
-        return Summary(f"{title} ({self._setting.name})", header, body, notes, caption)
+        return Summary(f"{title} ({self._thresholds.setting.name})", header, body, notes, caption)
 
 # %% ../../../nbs/conformal/calibration/02_split.ipynb #143db10b
 def calibrate(
@@ -567,14 +407,4 @@ def calibrate(
     [[True, False], [True, True]]
     """
     rows = read_rows(*check_setting(predictions, score, classes, bounds, clip, draws), rng)
-    answers = read_answers(rows, y, classes)
-    scores = rows.scores(answers)
-    order, (found, members) = scores.argsort(kind="stable"), read_strata(strata, rows, answers)
-    return Calibration(
-        scores[order],
-        rows.covering_scores(answers, scores)[order],
-        rows.setting,
-        found,
-        None if members is None else members[order],
-        None if weights is None else check_weights(weights, len(rows), calibrating=True)[order],
-    )
+    return Calibration(Thresholds.of(rows, read_answers(rows, y, classes), strata, weights))

@@ -10,13 +10,15 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cpopda.base.checks import (
     Bounds,
     Floats,
 )
 from ...base.stored import Stored
 from .intervals import IntervalScore
-from .labels import Score
+from .labels import Facts, Score, facts_of
 from .names import score_name
 
 # %% ../../../nbs/conformal/scores/04_setting.ipynb #548981f1
@@ -54,20 +56,26 @@ class Setting(Stored):
         return self.bounds if self.clip else UNBOUNDED
 
     @property
+    def facts(self) -> Facts:
+        """What may be assumed of the score."""
+        return facts_of(self.score, self.bounds, self.extent)
+
+    @property
     def largest_score(self) -> float:
         """R_max, which no score exceeds."""
-        return self.score._ceiling(self.bounds)
+        return self.facts.largest
 
     @property
     def size_range(self) -> Bounds:
         """The least and the greatest size that a calibrated set can have."""
         if isinstance(self.score, IntervalScore) and not self.clip:
-            return 0.0, self.score._longest(self.bounds)
-        return float(self.score._least_size()), self.extent
+            length = self.unclipped_size(np.array([self.largest_score]))
+            return 0.0, self.facts.longest if length is None else float(length[0])
+        return float(self.facts.least_size), self.extent
 
     def unclipped_size(self, thresholds: Floats) -> Floats | None:
         """Return S(r) before any clipping, if it has a closed form."""
-        return self.score._closed_size(thresholds, self.extent)
+        return self.facts.size(thresholds)
 
     def known_size(self, thresholds: Floats) -> Floats | None:
         """Return S(r), if it has a closed form."""

@@ -180,7 +180,7 @@ def part_shares(sample: Sample, part: Part, error: float) -> Shares:
 def size_band(sample: Sample, error: float, method: str) -> SizeBand:
     """Return the band that fails with a chance of at most `error`."""
     budget, count, terms = share_out(error, sample), len(sample.parts), []
-    two_valued = sample.rows.setting.score._two_valued
+    two_valued = sample.rows.setting.facts.two_valued
     for part in sample.parts:
         low = point = high = sizes_along(part.rows, part.ordered)[:-1]
         if budget.sizes:

@@ -19,6 +19,7 @@ from ...bands.means import lower_mean
 from ...base.checks import Floats, as_array
 from ...base.results import frozen
 from ..calibration.threshold import check_grid
+from ..scores.intervals import lengths_of
 from ..scores.rows import CHUNK, IntervalRows, LabelRows, Rows
 from cpopda.conformal.sizes.band import (
     Budget,
@@ -79,7 +80,7 @@ def row_sizes(rows: Rows, ordered: Floats, tail: Floats, *, upper: bool) -> Floa
     tail = grid[grid.searchsorted(tail) if upper else grid.searchsorted(tail, side="right") - 1]
     sizes = np.full(len(rows), tail[-1] * most if most < math.inf else 0.0)
     for j in np.flatnonzero(tail[:-1] > tail[1:]):
-        lengths = rows.score._lengths(rows.predictions, ordered[j], rows.setting.limits)
+        lengths = lengths_of(rows.score, rows.predictions, ordered[j], rows.setting.limits)
         sizes += (tail[j] - tail[j + 1]) * lengths
     return sizes
 
@@ -110,7 +111,7 @@ def tie_total(ordered: Floats, lower_tail: Floats, upper_tail: Floats) -> float:
 def size_cap(part: Part, upper_tail: Floats) -> float:
     """Return a limit on the size sum of any row at all."""
     setting, most = part.rows.setting, part.rows.setting.size_range[1]
-    caps = setting.score._size_cap(part.ordered, setting.extent)
+    caps = setting.facts.size_cap(part.ordered)
     caps = setting.unclipped_size(part.ordered) if caps is None else caps
     if caps is None:
         return most
@@ -184,7 +185,7 @@ def focused_ends(
     error: float,
 ) -> Floats:
     """Return, for each setting, the two ends and what the upper end would be if S were exact."""
-    budget, two_valued = focus_budget(error, sample), sample.rows.setting.score._two_valued
+    budget, two_valued = focus_budget(error, sample), sample.rows.setting.facts.two_valued
     quantile = None if statistic == "mean" else quantile_of(statistic)
     tails: list[list[tuple[Floats, Floats]]] = []  # for each part, at each setting
     for part, term in zip(sample.parts, band.terms, strict=True):

@@ -320,10 +320,10 @@ class ScoreSize(Result):
         thresholds, setting = check_finite(r, "r"), self._rows.setting
         if setting.extent == math.inf:
             raise ValueError("gamma is a share of the target's range. Pass finite bounds.")
-        if setting.score._two_valued:
+        if setting.facts.two_valued:
             jump = self.size(thresholds) - self.size(np.nextafter(thresholds, -np.inf))
             return unwrap(jump / setting.extent)
-        slope = setting.score._closed_slope(thresholds)
+        slope = setting.facts.slope(thresholds)
         if self.exact and window is None and slope is not None:  # (10), exact at 0
             inside = (thresholds >= 0) & (thresholds <= setting.largest_score)
             return unwrap(np.where(inside, slope / setting.extent, 0))

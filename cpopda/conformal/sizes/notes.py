@@ -116,4 +116,4 @@ def size_notes(curve: "SizeCurve", table: Mapping[str, Any]) -> list[str]:
     if curve._n_holdout and not curve._band.size_error:
         notes.append("This score's sizes have a formula, so holdout changes nothing.")
     notes += too_few_rows(curve._sums, alpha) if curve._sums else []
-    return notes + ([] if setting.score._two_valued else tie_notes(curve.scores))
+    return notes + ([] if setting.facts.two_valued else tie_notes(curve.scores))

@@ -19,6 +19,7 @@ from ...base.checks import Floats, Ints
 from ...base.doubts import Doubt
 from ...base.results import frozen
 from ...base.stored import Stored
+from ..scores.intervals import lengths_of
 from ..scores.rows import CHUNK, IntervalRows, LabelRows, Rows
 from .focus import fine_levels
 from .strata import Sample, ThresholdLevel
@@ -57,7 +58,7 @@ def sizes_by_block(rows: Rows, blocks: Ints, thresholds: Floats, count: int) -> 
     if (known := setting.known_size(thresholds)) is not None:
         sizes = np.outer(members, known)
     else:
-        lengths = (rows.score._lengths(rows.predictions, r, setting.limits) for r in thresholds)
+        lengths = (lengths_of(rows.score, rows.predictions, r, setting.limits) for r in thresholds)
         sizes = np.transpose([np.bincount(blocks, each, count) for each in lengths])
     most = setting.size_range[1]  # an endless step counts for nothing, or else for everything
     return np.column_stack([sizes, members * most if most < math.inf else sizes[:, -1]])

@@ -61,7 +61,7 @@ def size_limits(batches: Sequence[Rows], ordered: Floats, delta: float) -> tuple
     chosen = everywhere if setting.classes else np.array(spaced_ranks(len(ordered), 1024))
     mean, variance = pooled_moments(batches, ordered[chosen])
     lower, upper = moment_limits(mean, variance, m, setting.size_range, delta)
-    if (ceiling := setting.score._size_cap(ordered, setting.extent)) is not None:
+    if (ceiling := setting.facts.size_cap(ordered)) is not None:
         caps = np.append(2.0 ** np.arange(math.ceil(math.log2(setting.extent))), setting.extent)
         smallest_cap = caps[caps[:-1].searchsorted(ceiling)]
         for cap in np.unique(smallest_cap):

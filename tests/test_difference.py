@@ -91,10 +91,8 @@ def test_uneven_costs_are_approximate_and_keep_the_error_rate():
     assert not result.guaranteed and "approximate" in result.to_latex()
     a, b = (Trials(x.scores, costs=np.full(200, 3)) for x in (a, b))
     by_cost, by_trials = gap_of(a, b, 12, by="cost"), gap_of(a, b, 4)
-    assert by_cost.guaranteed and (by_cost.lower, by_cost.p_value) == (
-        by_trials.lower,
-        by_trials.p_value,
-    )
+    assert (by_cost.lower, by_cost.p_value) == (by_trials.lower, by_trials.p_value)
+    assert by_trials.guaranteed and not by_cost.guaranteed  # a dear trial may not have been seen
 
 
 @pytest.mark.parametrize("sign", [1, -1])

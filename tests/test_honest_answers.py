@@ -230,7 +230,8 @@ def test_direction_is_stated_and_a_contrary_name_is_warned_of():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         for minimize, count in [(True, 2), (False, 2), (True, 3)]:
-            result = compare(dict.fromkeys("abc"[:count], losses), minimize=minimize)
+            models = {name: losses + i / 100 for i, name in enumerate("abc"[:count])}
+            result = compare(models, minimize=minimize)
             assert f"val_loss ({'lower' if minimize else 'higher'} is better" in result.verdict
 
 

@@ -145,7 +145,7 @@ def test_unlisted_budgets_and_pruned_trials_are_refused():
     with pytest.raises(ValueError, match="made for 2 and 4"):
         winner_curve(range(10), test_scores=range(10), budgets=[2, 4]).lower(3)
     pruned = Trials([1, -np.inf, 2], test_scores=[1, np.nan, 2], n_pruned=1)
-    with pytest.raises(ValueError, match=r"optimizer_curve.*--runs"):
+    with pytest.raises(ValueError, match="pass the runs to optimizer_curve"):
         winner_curve(pruned, budgets=1)
 
 

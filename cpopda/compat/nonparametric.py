@@ -188,14 +188,25 @@ class EmpiricalDistribution:
         q = probability(q if isinstance(q, float) else check_number(q, "q"), "q")
         if q in (0, 1):
             return np.full(budgets.shape, self.ppf(q))[()]
-        return self._steps.values[best_index(self._steps.levels, budgets, q, minimize)]
+        if not minimize:
+            return self._steps.values[best_index(self._steps.levels, budgets, q)]
+        values, levels = self._negated
+        return -values[best_index(levels, budgets, 1 - q, strict=True)]
 
     def average_tuning_curve(self, ns: ArrayLike, minimize: bool = False) -> Any:
         """Return the mean of the best of `ns` trials, for any positive real budgets.
 
         It is NaN if both infinities have mass.
         """
-        return best_mean(self._steps, check_budgets(ns), check_flag(minimize, "minimize"))[()]
+        if check_flag(minimize, "minimize"):
+            return -best_mean(self._negated, check_budgets(ns))[()]
+        return best_mean(self._steps, check_budgets(ns))[()]
+
+    @property
+    def _negated(self) -> StepCDF:
+        """The CDF of minus the score."""
+        values, levels = self._steps
+        return StepCDF(-values[::-1], np.append(1 - levels[-2::-1], 1.0))
 
     def _whole_budgets(self, ns: ArrayLike) -> Floats:
         if self.ws is not None:

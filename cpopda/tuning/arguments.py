@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from ..base.checks import Bounds, Floats, check_bounds, check_flag, check_within
 from ..base.messages import warn
+from .direction import Direction, direction_of
 from .trials import Trials
 
 # %% ../../nbs/tuning/02_arguments.ipynb #40b08942
@@ -48,11 +49,17 @@ def warn_of_direction(name: str | None, minimize: bool) -> None:
 
 # %% ../../nbs/tuning/02_arguments.ipynb #d7f75f92
 class Sample(NamedTuple):
-    """Trials, their bounds, and their scores with failures moved to the bad bound."""
+    """Trials, their bounds and direction, and their upward scores with failures at the bad end."""
 
     trials: Trials
     bounds: Bounds
-    scores: Floats
+    direction: Direction
+    upward: Floats
+
+    @property
+    def ends(self) -> Bounds:
+        """The worst and the best possible upward score."""
+        return self.direction.ends(self.bounds)
 
 
 def check_search(source: Trials | ArrayLike, minimize: Any, bounds: Any = None) -> Sample:
@@ -77,8 +84,10 @@ def check_search(source: Trials | ArrayLike, minimize: Any, bounds: Any = None) 
             f"minimize={wanted} contradicts the trials, which have minimize={trials.minimize}. "
             "Leave it out, or read the trials with the right direction."
         )
-    low, high = support = check_bounds(trials.bounds if bounds is None else bounds)
-    worst, bad_end = (np.inf, high) if trials.minimize else (-np.inf, low)
-    scores = np.where(trials.scores == worst, bad_end, trials.scores)
+    support = check_bounds(trials.bounds if bounds is None else bounds)
+    direction = direction_of(trials.minimize)
+    scores = np.where(
+        trials.scores == direction.worst, support[:: direction.sign][0], trials.scores
+    )
     check_within(scores, support, "scores")
-    return Sample(trials, support, scores)
+    return Sample(trials, support, direction, direction.turn(scores))

@@ -24,18 +24,18 @@ from ..base.messages import warn
 from ..base.summaries import Summary
 from ..base.words import counted, percent
 from .arguments import check_search
-from .best import best_index, best_mean, step_budgets
+from .best import best_index, best_mean, capped_from, step_budgets
+from .direction import Sides
 from .estimators import NO_MEAN
 from .focus import check_focus
-from .interface import Curve, Sides, capitalized, round_budgets, rounded_down
+from .interface import Curve, capitalized, round_budgets, rounded_down
 from cpopda.tuning.planning import (
     check_peeking,
     reach_of,
     rough_trials,
     upward_limits,
-    upward_quantile,
 )
-from .pruning import NO_RECORD_PRUNED, pruning_notes, score_ranges
+from .pruning import NO_RECORD_PRUNED, ScoreRanges, score_ranges, search_origin
 from .stopping.anytime import anytime_trials, unbroken_run
 from .trials import Trials, doubts_among
 
@@ -123,7 +123,7 @@ class TuningCurve(Curve):
         For the mean it is infinite if the good end is bounded, and otherwise 0.
         """
         if self.statistic == "mean":
-            return 0.0 if math.isinf(self.bounds[not self.minimize]) else math.inf
+            return 0.0 if math.isinf(self._ends[1]) else math.inf
         # A trial that was pruned before any had completed may lie above every known score.
         known = np.searchsorted(self._signed("upper"), self._signed("point")[-1], side="right")
         return reach_of(self._lower[known - 1], self._level, self.focus) if known else 0.0
@@ -141,58 +141,55 @@ class TuningCurve(Curve):
         return fields | {"doubts": doubts}
 
     @property
-    def _sign(self) -> int:
-        return -1 if self.minimize else 1
+    def _ends(self) -> Bounds:
+        return self._direction.ends(self.bounds)
 
     @property
     def _level(self) -> float:
         """The quantile of the signed scores, taking the median for the mean."""
-        return upward_quantile(quantile_of(self.statistic), self.minimize)
+        return self._direction.level(quantile_of(self.statistic))
 
     def _signed(self, side: str) -> Floats:
         """Return the sorted, signed scores that a side reads."""
         if self._pruned is None or side == "point":
-            return self._sign * self.scores[:: self._sign]
+            return self._direction.sign * self.scores[:: self._direction.sign]
         pessimistic, optimistic = self._pruned
         return np.asarray(pessimistic if side == "lower" else optimistic)
 
     def _cdf(self, side: str, scores_of: str | None = None) -> StepCDF:
         """Return the CDF behind a side of the signed curve. A higher CDF means lower scores."""
-        low, high = sorted(self._sign * end for end in self.bounds)
-        band = envelope(self._signed(scores_of or side), self._lower, self._upper, (low, high))
+        band = envelope(self._signed(scores_of or side), self._lower, self._upper, self._ends)
         return {"lower": band.upper, "point": band.point, "upper": band.lower}[side]
 
     def _rank(self, side: str, cdf: StepCDF, k: Floats) -> Ints:
         # A limit is met with equality with probability 0, so both limits take the tighter step.
-        return best_index(cdf.levels, k, self._level, minimize=False, strict=side == "lower")
+        return best_index(cdf.levels, k, self._level, strict=side == "lower")
 
     def _upward(self, side: str, k: Floats, scores_of: str | None = None) -> Floats:
         """Return a side of the signed curve."""
         cdf = self._cdf(side, scores_of)
         if self.statistic != "mean":
             return np.asarray(cdf.values[self._rank(side, cdf, k)])
-        means = best_mean(cdf, k, minimize=False)
+        means = best_mean(cdf, k)
         return np.where(
             np.isnan(means), np.inf if (scores_of or side) == "upper" else -np.inf, means
         )
 
     def _side(self, side: str, k: Floats) -> Floats:
-        mirrored = {"lower": "upper", "upper": "lower"}.get(side, side) if self.minimize else side
-        return self._sign * self._upward(mirrored, k)
+        upward = {self._direction.pessimistic: "lower", self._direction.optimistic: "upper"}
+        return np.asarray(self._direction.turn(self._upward(upward.get(side, side), k)))
 
     def _sides(self, k: Floats) -> Sides:
         return Sides(*(self._side(side, k) for side in Sides._fields))
 
-    def _estimates(self, k: Floats) -> tuple[Floats, Floats] | None:
+    def _estimates(self, k: Floats) -> ScoreRanges | None:
         if self._pruned is None:
             return None
-        return self._upward("point", k, "lower"), self._upward("point", k, "upper")
+        return ScoreRanges(*(self._upward("point", k, side) for side in Sides._fields))
 
     def _is_placeholder(self, k: Floats) -> Bools:
-        if (estimates := self._estimates(k)) is None:
-            return super()._is_placeholder(k)
-        at_worst = self._side("point", k) == self.bounds[self.minimize]
-        return np.asarray(at_worst & (estimates[0] < estimates[1]))
+        estimates = self._estimates(k)
+        return estimates.is_placeholder(self._ends[0]) if estimates else super()._is_placeholder(k)
 
     def _ranks(self, k: Floats) -> tuple[int, Ints] | None:
         if self.statistic == "mean" or self.anytime:
@@ -205,21 +202,16 @@ class TuningCurve(Curve):
         if self.statistic == "mean":
             return None
         cdfs = map(self._cdf, Sides._fields)
-        return np.unique([step_budgets(cdf.levels, self._level, minimize=False) for cdf in cdfs])
+        return np.unique([step_budgets(cdf.levels, self._level) for cdf in cdfs])
 
     @property
     def _capped_from(self) -> float:
-        n = len(self.scores)
-        return math.log(self._level) / math.log1p(-1 / n) if n > 1 else 0.0
-
-    def _is_capped(self, k: Floats) -> Bools:
-        return k > self._capped_from * (1 + 1e-9)
+        return capped_from(len(self.scores), self._level)
 
     @property
     def _capped_note(self) -> str:
         return (
-            f"The estimate cannot {'go below' if self.minimize else 'exceed'} the best score seen, "
-            "so it goes flat above a budget "
+            "The estimate cannot pass the best score seen, so it goes flat above a budget "
             f"of {rounded_down(self._capped_from)}. More tuning may still gain: run more trials, "
             "or see cpopda.forecast."
         )
@@ -233,13 +225,16 @@ class TuningCurve(Curve):
         return counted(len(self.scores), "trial")
 
     @property
+    def _is_pruned(self) -> bool:
+        return self._pruned is not None
+
+    @property
     def _assumption(self) -> str | None:
-        return None if self._pruned is None else NO_RECORD_PRUNED
+        return NO_RECORD_PRUNED if self._is_pruned else None
 
     @property
     def _is_pessimistic(self) -> bool:
-        same = np.array_equal(self._signed("lower"), self._signed("point"))
-        return self._pruned is not None and same
+        return self._is_pruned and np.array_equal(self._signed("lower"), self._signed("point"))
 
     @property
     def _reach_advice(self) -> str:
@@ -287,10 +282,9 @@ class TuningCurve(Curve):
         if self.statistic == "mean":
             notes = _mean_notes(self.bounds)
         else:
-            side = "lower" if self.minimize else "upper"
             caption.append(
                 f"Past a budget of {rounded_down(self.reach)}, its reach, the band has "
-                f"no {side} limit."
+                f"no {self._direction.optimistic} limit."
             )
             notes = [self._reach_advice]
         caption += [self._capped_note] * bool(self._is_capped(k).any())
@@ -389,27 +383,27 @@ def tuning_curve(
     sample = check_search(trials_or_scores, minimize, bounds)
     if anytime:
         sample = check_search(unbroken_run(sample.trials), sample.trials.minimize, bounds)
-    trials, ranges = sample.trials, score_ranges(sample)
-    scores, sign = np.sort(ranges.recorded), -1 if trials.minimize else 1
+    direction, origin, ranges = sample.direction, search_origin(sample.trials), score_ranges(sample)
+    scores = direction.turn(ranges.recorded[:: direction.sign])
     n, confidence, method = check_design(len(scores), confidence, method, "The number of scores")
     if statistic == "mean" and (scores[0], scores[-1]) == (-np.inf, np.inf):
         raise ValueError(NO_MEAN)
-    q = upward_quantile(quantile_of(statistic), trials.minimize)
+    q = direction.level(quantile_of(statistic))
     limits = upward_limits(n, confidence, method, q, focus, anytime)
     return TuningCurve(
         scores,
         confidence,
         method,
         sample.bounds,
-        trials.minimize,
+        sample.trials.minimize,
         statistic,
         focus,
         limits.coverage,
-        trials.metric,
-        (*trials.notes, *pruning_notes(trials)),
+        origin.metric,
+        origin.notes,
         limits.lower,
         limits.upper,
-        np.sort([sign * ranges.pessimistic, sign * ranges.optimistic]) if trials.n_pruned else None,
+        np.array([ranges.pessimistic, ranges.optimistic]) if origin.is_pruned else None,
         anytime,
-        trials.doubts,
+        origin.doubts,
     )

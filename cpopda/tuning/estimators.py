@@ -80,22 +80,21 @@ def expected_best(
     >>> [cpopda.expected_best([1, 4, 2, 3], 2, estimator=name) for name in ("naive", "u", "v")]
     [4.0, 3.333..., 3.125]
     """
-    trials, _, scores = check_search(trials_or_scores, minimize)
+    _, _, direction, scores = check_search(trials_or_scores, minimize)
     budgets, n = check_positive(k, "k"), len(scores)
-    sign = -1 if trials.minimize else 1
-    ordered = np.sort(sign * scores)
+    ordered = np.sort(scores)
     if check_choice(estimator, "estimator", ("naive", "u", "v")) == "v":
-        means = best_mean(StepCDF(ordered, np.arange(1, n + 1) / n), budgets, minimize=False)
+        means = best_mean(StepCDF(ordered, np.arange(1, n + 1) / n), budgets)
     elif (wrong := (budgets > n) | (budgets % 1 != 0)).any():
         raise ValueError(
             f"{first_where(budgets, wrong, 'k')}, but estimator {estimator!r} needs a whole number "
             f"of at most {n:,}, the number of scores. Estimator 'v' takes any budget."
         )
     elif estimator == "naive":
-        means = np.maximum.accumulate(sign * scores)[budgets.astype(int) - 1]
+        means = np.maximum.accumulate(scores)[budgets.astype(int) - 1]
     else:
         sizes = progress(budgets.ravel(), "mean curve", quick=n * budgets.size < 1e7)
         means = np.reshape([_subset_mean(ordered, int(size)) for size in sizes], budgets.shape)
     if np.isnan(means).any():
         raise ValueError(NO_MEAN)
-    return unwrap(sign * means)
+    return unwrap(direction.turn(means))

@@ -14,6 +14,7 @@ from ..bands.future import check_statistic, quantile_of
 from ..bands.limits import METHODS, Limits, check_design, solve_limits
 from ..base.checks import check_count, check_flag, check_number, check_positive
 from ..base.messages import progress
+from .direction import direction_of
 from .focus import check_focus, focused_limits, reaches_focus
 from .stopping.anytime import anytime_limits, anytime_trials, check_anytime
 
@@ -26,7 +27,7 @@ def upward_quantile(statistic: Any, minimize: Any) -> float:
             "is bounded, and at none otherwise. Plan for the median or another quantile."
         )
     q = quantile_of(check_statistic(statistic))
-    return 1 - q if check_flag(minimize, "minimize") else q
+    return direction_of(check_flag(minimize, "minimize")).level(q)
 
 
 def check_peeking(anytime: Any, focus: int | None, method: Any) -> bool:

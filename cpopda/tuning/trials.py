@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['POLICIES', 'State', 'doubts_among', 'check_costs', 'total_of', 'check_test_scores', 'check_pruned', 'sentences',
-           'check_name', 'Trials', 'count_notes', 'apply_policy']
+           'check_name', 'Trials', 'without_doubt', 'count_notes', 'apply_policy']
 
 # %% ../../nbs/tuning/01_trials.ipynb #b9782785
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +32,11 @@ from cpopda.base.checks import (
     check_within,
     first_where,
 )
-from ..base.doubts import Doubt, Note, as_doubts
+from ..base.doubts import Doubt, Note, as_doubts, code_of
 from ..base.results import Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers
+from .direction import direction_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,6 +161,9 @@ class Trials(Result):
     n_before_pending : int, optional
         How many of `scores` belong to trials that began before the first one that is still
         running. The default is all of them.
+    n_pruned_before_pending : int, optional
+        How many pruned trials began before that one. Only an anytime band needs it, and only
+        under the policy "drop".
 
     Attributes
     ----------
@@ -191,6 +195,7 @@ class Trials(Result):
     test_metric: str | None = None
     pruned: Bools | None = None
     n_before_pending: int | None = None
+    n_pruned_before_pending: int | None = None
 
     def __init__(
         self,
@@ -212,13 +217,14 @@ class Trials(Result):
         test_metric: str | None = None,
         pruned: ArrayLike | None = None,
         n_before_pending: int | None = None,
+        n_pruned_before_pending: int | None = None,
     ) -> None:
         check_paired(scores=scores, test_scores=test_scores, pruned=pruned)
         scores = check_vector(scores, "scores")
         minimize = check_flag(minimize, "minimize")
         if bounds is not None:
             bounds = check_bounds(bounds)
-            is_worst = scores == (np.inf if minimize else -np.inf)
+            is_worst = scores == direction_of(minimize).worst
             check_within(np.where(is_worst, bounds[0], scores), bounds, "scores")
         if costs is not None:
             costs = check_costs(costs, len(scores))
@@ -243,6 +249,11 @@ class Trials(Result):
             n_before_pending = check_count(
                 n_before_pending, "n_before_pending", least=0, most=len(scores)
             )
+        n_pruned = check_count(n_pruned, "n_pruned", least=0, most=room - n_failed)
+        if n_pruned_before_pending is not None:
+            n_pruned_before_pending = check_count(
+                n_pruned_before_pending, "n_pruned_before_pending", least=0, most=n_pruned
+            )
         notes, doubts = sentences(notes), as_doubts(sentences(doubts))
         vars(self).update(
             scores=scores,
@@ -253,7 +264,7 @@ class Trials(Result):
             bounds=bounds,
             unfinished=unfinished,
             n_failed=n_failed,
-            n_pruned=check_count(n_pruned, "n_pruned", least=0, most=room - n_failed),
+            n_pruned=n_pruned,
             n_pending=check_count(n_pending, "n_pending", least=0, most=10**12),
             mean_cost=mean_cost,
             notes=(*notes, *(doubt for doubt in doubts if doubt not in notes)),
@@ -264,6 +275,7 @@ class Trials(Result):
             test_metric=check_name(test_metric, "test_metric"),
             pruned=pruned,
             n_before_pending=n_before_pending,
+            n_pruned_before_pending=n_pruned_before_pending,
         )
         self.__post_init__()
 
@@ -300,12 +312,12 @@ class Trials(Result):
 
         ax = get_axes(ax)
         order, color = np.arange(1, len(self.scores) + 1), next_style(ax)["color"]
-        sign, scored = -1 if self.minimize else 1, np.isfinite(self.scores)
+        sign, scored = direction_of(self.minimize).sign, np.isfinite(self.scores)
         ranked = np.sort(sign * self.scores[scored])
         view = robust_range(sign * ranked[len(ranked) // 5 :], self.scores)
         far = scored & ((self.scores < view[0]) | (self.scores > view[1]))
         shown = scored & ~far
-        best = (np.minimum if self.minimize else np.maximum).accumulate(self.scores)
+        best = sign * np.maximum.accumulate(sign * self.scores)
         dots: dict[str, Any] = {"color": color, "rasterized": len(order) > 5000}
         ax.plot(order[shown], self.scores[shown], ".", alpha=0.6, label="trial", **dots)
         ax.step(order, drawable(best, view), where="post", color=color, label="best so far")
@@ -331,16 +343,25 @@ class Trials(Result):
         return {"n_completed": self.n_completed, **self._fields()}
 
     def _summary(self) -> Summary:
-        ranked = np.sort(self.scores) if self.minimize else np.sort(self.scores)[::-1]
+        direction = direction_of(self.minimize)
+        ranked = np.sort(self.scores)[:: -direction.sign]
         header = ["best", "median", "worst"]
         middle = len(ranked) // 2  # the worse one of two, as on a tuning curve
         row = format_numbers(ranked[[0, middle, -1]]).tolist()
         if self.mean_cost is not None:
             header.append(f"mean {self.cost or 'cost'}")
             row.append(format_numbers(np.array(self.mean_cost)).item())
-        better = "lower" if self.minimize else "higher"
-        title = f"{counted(len(ranked), 'trial')}; {better} {self.metric or 'score'} is better"
+        title = (
+            f"The best {self.metric or 'score'} in {counted(len(ranked), 'trial')} is {row[0]} "
+            f"({direction})."
+        )
         return Summary(title, header, [row], self.notes)
+
+
+def without_doubt(trials: Trials, code: str, *added: str) -> Trials:
+    """Return trials without a doubt that has been answered, and with any `added` notes."""
+    notes = (*(x for x in trials.notes if code_of(x) != code), *added)
+    return replace(trials, notes=notes, doubts=tuple(x for x in trials.doubts if x.code != code))
 
 # %% ../../nbs/tuning/01_trials.ipynb #cf71ad82
 def count_notes(counts: Ints, unfinished: str) -> list[str]:
@@ -377,9 +398,9 @@ def apply_policy(
         found = ", ".join(f"{counts[state]:,} {state.name.lower()}" for state in State)
         raise ValueError(f"No trial has finished with a score ({found}). Check the metric.")
     kept = completed if unfinished == "drop" else ended
-    pruned, pending = (states == State.PRUNED)[kept], np.flatnonzero(~ended)
+    pruned, early = states == State.PRUNED, np.logical_and.accumulate(ended)
     return Trials(
-        np.where(scored, values, np.inf if minimize else -np.inf)[kept],
+        np.where(scored, values, direction_of(minimize).worst)[kept],
         minimize=minimize,
         costs=None if costs is None else costs[kept],
         mean_cost=None if costs is None else total_of(costs[ended]) / kept.sum(),
@@ -389,7 +410,8 @@ def apply_policy(
         n_pending=counts[State.PENDING],
         notes=[*count_notes(counts, unfinished), *notes],
         test_scores=None if test_values is None else np.where(scored, test_values, np.nan)[kept],
-        pruned=pruned if pruned.any() else None,
-        n_before_pending=kept[: pending[0]].sum() if len(pending) else None,
+        pruned=pruned[kept] if pruned[kept].any() else None,
+        n_before_pending=None if ended.all() else kept[early].sum(),
+        n_pruned_before_pending=None if ended.all() else pruned[early].sum(),
         **labels,
     )

@@ -30,8 +30,10 @@ from ...base.results import Result
 from ...base.summaries import Summary
 from .evidence import GRADES, Standings
 from .false_alarms import false_alarm_rates
+from .lineups import attributed, shared_doubts, shared_trials
 from cpopda.tuning.comparing.models import (
     Model,
+    allowing_for_drift,
     blamed_on,
     check_models,
     curves_of,
@@ -40,7 +42,7 @@ from cpopda.tuning.comparing.models import (
     unit_of,
 )
 from .tables import columns_of, notes_of, summary_of, thinned
-from .verdicts import attributed, findings, verdict_of
+from .verdicts import findings, verdict_of
 from ..interface import Curve
 from ..reporting.differences import Difference, difference
 from ..reporting.listed import check_basis, check_budgets
@@ -88,6 +90,7 @@ class Comparison(Result):
     baseline: str | None = None
     anytime: bool = False
     doubts: tuple[Doubt, ...] = ()
+    _shared: tuple[str, ...] = ()  # the models that share trials with another
 
     @property
     def curves(self) -> dict[str, Any]:
@@ -146,11 +149,11 @@ class Comparison(Result):
         """Draw every model's curve and band on one Axes, and return it."""
         from cpopda.plots.style import show_doubts
 
-        first, last = self.budgets[[0, -1]]
-        if all(curve._listed is None for curve in self._curves):
+        (first, last), standings = self.budgets[[0, -1]], self._standings
+        if not standings.is_listed:
             first, last = min(first, max(self._prices)), 2 * last
-        for name, curve, price in zip(self.names, self._curves, self._prices, strict=True):
-            ax = curve._draw(ax, name, first, last, price, self.unit, show_legend=legend)
+        for name, reading in standings.readings.items():
+            ax = reading.draw(ax, name, first, last, legend)
         assert ax is not None
         return show_doubts(ax, self.doubts)
 
@@ -168,7 +171,9 @@ class Comparison(Result):
     @property
     def _standings(self) -> Standings:
         prices = dict(zip(self.names, self._prices, strict=True))
-        return Standings(self.curves, prices, self.budgets, self.unit, self.baseline)
+        return Standings(
+            self.curves, prices, self.budgets, self.unit, self.baseline, frozenset(self._shared)
+        )
 
     @property
     def _costs(self) -> dict[str, Floats | None]:
@@ -200,7 +205,7 @@ class Comparison(Result):
             "verdict": shown.verdict,
             "false_alarms": shown.false_alarms,
             "curves": {
-                name: curve.to_dict(budgets=standings.own_budgets(name))
+                name: curve.to_dict(budgets=standings.readings[name].own_budgets)
                 for name, curve in self.curves.items()
             },
             "evidence": [
@@ -301,6 +306,7 @@ def compare(
         if anytime and isinstance(model, Trials):
             with blamed_on(name):
                 checked[name] = unbroken_run(model)
+    checked = allowing_for_drift(checked)
     unit, minimize = unit_of(checked, by), runs_of(next(iter(checked.values())))[0].minimize
     shared = {
         "confidence": confidence,
@@ -310,6 +316,7 @@ def compare(
     }
     shape = {"method": method, "focus": focus, "anytime": anytime}
     chosen, curves = curves_of(checked, budgets, by, on, shared, shape)
+    twins = shared_trials(checked)
     return Comparison(
         tuple(checked),
         by,
@@ -322,5 +329,6 @@ def compare(
         on,
         baseline,
         anytime,
-        _doubts_of(dict(zip(checked, curves, strict=True))),
+        _doubts_of(dict(zip(checked, curves, strict=True))) + shared_doubts(twins),
+        tuple(itertools.chain(*twins)),
     )

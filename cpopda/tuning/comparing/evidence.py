@@ -16,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...base.checks import Bools, Floats, Ints
-from ..interface import Curve, Sides
+from .lineups import Lineup
+from ..direction import Sides
+from ..interface import Curve, Reading
 
 # %% ../../../nbs/tuning/comparing/01_evidence.ipynb #23e66477
 GRADES = ("none", "weak", "fair", "strong")
@@ -36,6 +38,7 @@ class Standings:
     budgets: Floats
     unit: str = "trials"
     baseline: str | None = None
+    shared: frozenset[str] = frozenset()  # the models that share trials with another
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -44,44 +47,47 @@ class Standings:
             return list(itertools.combinations(self.curves, 2))
         return [(name, self.baseline) for name in self.curves if name != self.baseline]
 
-    def own_budgets(self, name: str) -> Floats:
-        """Return the budgets in the unit of a model's own curve."""
-        return np.asarray(self.budgets / self.prices[name])
-
     @functools.cached_property
-    def sides(self) -> dict[str, Sides]:
-        """Each model's band and estimate."""
-        return {name: curve._sides(self.own_budgets(name)) for name, curve in self.curves.items()}
+    def readings(self) -> dict[str, Reading]:
+        """Each model's curve at these budgets."""
+        return {
+            name: Reading(curve, self.budgets, self.prices[name], self.unit)
+            for name, curve in self.curves.items()
+        }
 
-    @functools.cached_property
-    def _judged(self) -> dict[str, tuple[Sides, Sides]]:
-        """Each model's upward sides when it is the supposed winner, and the supposed loser."""
-        judged = {}
-        for name, curve in self.curves.items():
-            sides = self.sides[name].upward(curve.minimize)
-            least, most = curve._estimates(self.own_budgets(name)) or (sides.point, sides.point)
-            judged[name] = sides._replace(point=least), sides._replace(point=most)
-        return judged
+    @property
+    def first(self) -> Reading:
+        """The first model's reading, for the settings that all of them share."""
+        return next(iter(self.readings.values()))
 
-    @functools.cached_property
+    @property
+    def lineup(self) -> Lineup:
+        """The models' origins."""
+        return Lineup({name: x.origin for name, x in self.readings.items()})
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether some curve exists only at the budgets that it was made for."""
+        return any(x.is_listed for x in self.readings.values())
+
+    @property
     def past_reach(self) -> dict[str, Bools]:
         """Where each model's band no longer limits how good it can be."""
-        return {name: c._is_beyond(self.own_budgets(name)) for name, c in self.curves.items()}
+        return {name: x.is_beyond for name, x in self.readings.items()}
 
     def lead(self, a: str, b: str) -> Ints:
         """Return the grade that `a` beats `b`, or minus the grade for the reverse."""
-        (a_wins, a_loses), (b_wins, b_loses) = self._judged[a], self._judged[b]
-        return np.asarray(grade(a_wins, b_loses) - grade(b_wins, a_loses))
+        x, y = self.readings[a], self.readings[b]
+        return np.asarray(grade(x.as_winner, y.as_loser) - grade(y.as_winner, x.as_loser))
 
     def is_beyond(self, a: str, b: str) -> Bools:
         """Say which budgets are beyond what the trials of this pair can decide."""
-        lead = self.lead(a, b)
-        return np.asarray(self.past_reach[a] & (lead <= 0) | self.past_reach[b] & (lead >= 0))
+        x, y, lead = self.readings[a], self.readings[b], self.lead(a, b)
+        return np.asarray(x.is_beyond & (lead <= 0) | y.is_beyond & (lead >= 0))
 
     def references(self) -> list[str]:
         """Name, for each budget, the baseline or else the model with the best estimate."""
-        names = list(self.curves)
-        points = [self._judged[name][0].point for name in names]
+        names, points = list(self.curves), [x.as_winner.point for x in self.readings.values()]
         return [self.baseline or names[best] for best in np.argmax(points, axis=0)]
 
     def at(self, budgets: Floats) -> "Standings":
@@ -90,13 +96,12 @@ class Standings:
 
     def filled_in(self) -> "Standings":
         """Add budgets between these, one for each stretch on which no side changes."""
-        if any(curve._listed is not None for curve in self.curves.values()):
+        if self.is_listed:
             return self
         first, last = self.budgets[[0, -1]]
         between = np.empty(0)
-        for name, curve in self.curves.items():
-            steps = curve._steps
-            own = np.geomspace(first, last, 200) if steps is None else steps * self.prices[name]
+        for steps in (x.steps() for x in self.readings.values()):
+            own = np.geomspace(first, last, 200) if steps is None else steps
             between = np.append(between, own * (1 + 1e-9))
         if self.unit == "trials" and not (self.budgets % 1).any():
             between = np.ceil(between)

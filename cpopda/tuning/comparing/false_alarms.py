@@ -13,7 +13,7 @@ import numpy as np
 from ...base.checks import Floats, Ints
 from ...base.messages import progress
 from .evidence import GRADES, Standings, grade
-from ..interface import Sides
+from ..direction import Sides
 
 # %% ../../../nbs/tuning/comparing/02_false_alarms.ipynb #6e99fe87
 BATCH = 1000
@@ -68,7 +68,7 @@ def false_alarm_rates(
 ) -> dict[str, float] | None:
     """Return the rates for a comparison, or None if they depend on more than ranks."""
     names = list(standings.curves)
-    found = [standings.curves[name]._ranks(standings.own_budgets(name)) for name in names]
+    found = [reading.ranks() for reading in standings.readings.values()]
     if not all(found):
         return None
     sizes, ranks = zip(*filter(None, found), strict=True)

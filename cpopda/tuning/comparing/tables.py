@@ -15,14 +15,9 @@ from ...base.checks import Floats
 from ...base.summaries import LATEX_WIDTH, Summary
 from ...base.words import format_numbers, percent
 from .evidence import GRADES, Standings
-from cpopda.tuning.comparing.verdicts import (
-    assumptions_of,
-    attributed,
-    few,
-    quantity_of,
-    samples_of,
-)
-from ..interface import Sides, capitalized, round_budgets, rounded_down
+from .lineups import few
+from ..direction import Sides
+from ..interface import capitalized, round_budgets, rounded_down
 
 # %% ../../../nbs/tuning/comparing/06_tables.ipynb #2f6d8b53
 def thinned(standings: Standings) -> Standings:
@@ -41,26 +36,28 @@ def thinned(standings: Standings) -> Standings:
 
 def _cells(standings: Standings) -> dict[str, list[str]]:
     """Write each estimate with its limits, or the limits alone if it is a placeholder."""
-    words = format_numbers(np.array(list(standings.sides.values())))
+    words = format_numbers(np.array([x.sides for x in standings.readings.values()]))
     cells = {}
-    for (name, curve), sides in zip(standings.curves.items(), words, strict=True):
-        unknown = curve._is_placeholder(standings.own_budgets(name))
+    for (name, reading), sides in zip(standings.readings.items(), words, strict=True):
         cells[name] = [
             f"{'' if hidden else point} [{low}, {high}]".strip()
-            for (low, point, high), hidden in zip(sides.T, unknown, strict=True)
+            for (low, point, high), hidden in zip(sides.T, reading.is_placeholder, strict=True)
         ]
     return cells
 
 
 def _evidence(standings: Standings, a: str, b: str, ahead: str, behind: str) -> list[str]:
     """Write the grade at each budget, with a word for `a` being ahead of `b` or behind it."""
-    doubt = " (in doubt)" if standings.curves[a].doubts or standings.curves[b].doubts else ""
-    return [
-        "beyond reach"
-        if beyond
-        else (f"{GRADES[abs(lead)]}: {ahead if lead > 0 else behind}" if lead else "none") + doubt
-        for lead, beyond in zip(standings.lead(a, b), standings.is_beyond(a, b), strict=True)
-    ]
+    x, y = standings.readings[a].origin, standings.readings[b].origin
+    in_doubt = x.doubts or y.doubts or {a, b} <= standings.shared
+
+    def words(lead: int) -> str:
+        text = f"{GRADES[abs(lead)]}: {ahead if lead > 0 else behind}" if lead else "none"
+        is_approximate = lead and (y if lead > 0 else x).is_pruned
+        return text + (" (in doubt)" if in_doubt else " (approximate)" if is_approximate else "")
+
+    pairs = zip(standings.lead(a, b), standings.is_beyond(a, b), strict=True)
+    return ["beyond reach" if beyond else words(lead) for lead, beyond in pairs]
 
 
 def _against_reference(standings: Standings) -> dict[str, list[str]]:
@@ -99,10 +96,8 @@ def _layout(standings: Standings) -> tuple[list[str], list[list[str]]]:
 def columns_of(standings: Standings) -> dict[str, Any]:
     """Return unrounded columns, a row for each model and budget. NaN is an unknown estimate."""
     names, count = list(standings.curves), len(standings.budgets)
-    sides = Sides(*np.hstack(list(standings.sides.values())))
-    unknown = [
-        x._is_placeholder(standings.own_budgets(name)) for name, x in standings.curves.items()
-    ]
+    sides = Sides(*np.hstack([x.sides for x in standings.readings.values()]))
+    unknown = [x.is_placeholder for x in standings.readings.values()]
     return {
         "model": np.repeat(names, count),
         "budgets": np.tile(standings.budgets, len(names)),
@@ -114,18 +109,16 @@ def columns_of(standings: Standings) -> dict[str, Any]:
 
 # %% ../../../nbs/tuning/comparing/06_tables.ipynb #f666d663
 def _caption(standings: Standings, rows: Sequence[Sequence[str]]) -> str:
-    curves, cells = standings.curves, {cell for row in rows for cell in row[1:]}
+    curves, readings = standings.curves, standings.readings
+    cells = {cell for row in rows for cell in row[1:]}
     curve = next(iter(curves.values()))
     promise = f"Each model's band is guaranteed with {percent(curve.confidence)} confidence"
-    if any(price != 1 for price in standings.prices.values()):
-        promise = (
-            f"Each model's band has {percent(curve.confidence)} confidence, which is approximate "
-            "where the mean cost of a trial is estimated"
-        )
+    if standings.lineup.approximations:
+        promise = f"Each model's band has approximately {percent(curve.confidence)} confidence"
     sentences = [
         "Each cell gives an estimate and, in brackets, a band.",
         promise + (", unless it is in doubt." if any(x.doubts for x in curves.values()) else "."),
-        *assumptions_of(standings),
+        *standings.lineup.approximations,
         "Evidence is weak if one estimate is outside the other's band, fair if both are, and "
         "strong if the bands do not overlap.",
     ]
@@ -134,14 +127,12 @@ def _caption(standings: Standings, rows: Sequence[Sequence[str]]) -> str:
         sentences.append(f"Each model is graded against {reference}.")
     if "beyond reach" in cells:
         sentences.append("A budget beyond reach is more than these trials can bound.")
-    if pessimistic := [name for name, each in curves.items() if each._is_pessimistic]:
+    if pessimistic := [name for name, each in readings.items() if each.is_pessimistic]:
         sentences.append(
             f"Pruning makes the estimates for {few(pessimistic)} pessimistic, and one that would "
             "be a pruned trial's own score is left out."
         )
-    if any(
-        (standings.own_budgets(name) > each._capped_from).any() for name, each in curves.items()
-    ):
+    if any(each.is_capped.any() for each in readings.values()):
         sentences.append("At large budgets the estimate stops at the best score seen.")
     return " ".join(sentences)
 
@@ -149,7 +140,7 @@ def _caption(standings: Standings, rows: Sequence[Sequence[str]]) -> str:
 def _false_alarm_note(standings: Standings, rates: Mapping[str, float] | None) -> str:
     curves = standings.curves.values()
     if rates is None:
-        if any(curve._band_kind == "anytime" for curve in curves):
+        if standings.first.band_kind == "anytime":
             return (
                 "Whenever you stop, strong evidence can be wrong only if one of the two bands "
                 "fails. To pick a winner with a stated error, use cpopda.race."
@@ -173,16 +164,16 @@ def _reach_note(standings: Standings) -> str:
     reaches = {name: c.reach * standings.prices[name] for name, c in standings.curves.items()}
     least = min(reaches.values())
     short = [name for name, reach in reaches.items() if reach == least]
-    curve = standings.curves[short[0]]
-    side = "lower" if curve.minimize else "upper"
-    if curve.statistic == "mean":
+    reading = standings.readings[short[0]]
+    side = reading.direction.optimistic
+    if reading.curve.statistic == "mean":
         return f"The mean has no {side} limit unless you pass bounds." * (least == 0)
-    if curve._listed is not None and least >= standings.budgets.max():
+    if reading.is_listed and least >= standings.budgets.max():
         return ""
     whose = "These bands have" if len(short) == len(reaches) else f"For {few(short)}, the band has"
     last = rounded_down(least) if least >= 10 or standings.unit == "trials" else f"{least:.2g}"
     where = f"past {last} {standings.unit}" if least else "at any budget"
-    return f"{whose} no {side} limit {where}. {curve._reach_advice}"
+    return f"{whose} no {side} limit {where}. {reading.reach_advice()}"
 
 
 def _cost_note(standings: Standings, costs: Mapping[str, Floats | None], has_rates: bool) -> str:
@@ -209,14 +200,12 @@ def notes_of(
         _cost_note(standings, costs, bool(rates)),
         _reach_note(standings),
     ]
-
-    own = {name: curve.notes for name, curve in standings.curves.items()}
-    return [*filter(None, notes), *attributed(own)]
+    return [*filter(None, notes), *standings.lineup.notes]
 
 
 def summary_of(standings: Standings, notes: Sequence[str]) -> Summary:
     """Lay out every budget of the standings."""
     header, rows = _layout(standings)
-    direction = next(iter(standings.curves.values()))._direction
-    title = f"{quantity_of(standings)} by budget ({direction}; {samples_of(standings)})"
+    first, lineup = standings.first, standings.lineup
+    title = f"{first.quantity(lineup.metric)} by budget ({first.direction}; {lineup.samples})"
     return Summary(capitalized(title), header, rows, notes, [_caption(standings, rows)])

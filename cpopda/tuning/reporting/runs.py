@@ -17,6 +17,7 @@ from ...base.checks import Floats, Ints, as_array
 from ...base.doubts import Doubt, code_of, raised
 from ...base.words import counted, joined
 from ..arguments import Sample, check_search
+from ..direction import direction_of
 from ..interface import round_budgets
 from ..trials import Trials, count_notes
 
@@ -42,7 +43,7 @@ def spending(run: Trials, by: str) -> Floats:
 def records(run: Trials, by: str) -> tuple[Ints, Floats]:
     """Return the trials that became the incumbent, and the budget at which each did."""
     spent = spending(run, by)
-    scores = (-run.scores if run.minimize else run.scores)[: len(spent)]
+    scores = direction_of(run.minimize).turn(run.scores[: len(spent)])
     best_before = np.fmax.accumulate(np.append(-np.inf, scores))[:-1]
     trials = np.flatnonzero(scores > best_before)
     return trials, spent[trials]
@@ -160,7 +161,7 @@ WITHIN_A_RUN = frozenset({"drift", "not_random", "sampler_unknown"})
 
 
 def _is_best_first(run: Trials) -> bool:
-    scores = -run.scores if run.minimize else run.scores
+    scores = direction_of(run.minimize).turn(run.scores)
     return bool((scores[:-1] >= scores[1:]).all())
 
 

@@ -28,22 +28,21 @@ from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent
-from ..comparing.models import Model, blamed_on, check_models, runs_of, unit_of
-from ..comparing.verdicts import attributed, few, name_warnings
-from cpopda.tuning.reporting.differences import (
-    APPROXIMATE,
-    assumptions_of,
-    budget_text,
-    doubts_of,
-    metric_of,
-    notes_of,
-    shortfall,
-    snapshots_of,
+from ..comparing.lineups import Lineup, attributed, few, shared_doubts, shared_trials
+from cpopda.tuning.comparing.models import (
+    Model,
+    allowing_for_drift,
+    blamed_on,
+    check_models,
+    runs_of,
+    unit_of,
 )
+from ..direction import direction_of
+from .differences import budget_text, shortfall
 from .direct import DirectTest
 from .draws import gap
 from .listed import check_basis, quantity
-from .snapshot import Snapshot
+from .snapshot import Snapshot, lineup_of, snapshots_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,7 +97,8 @@ class TaskComparison(Result):
     minimize : tuple of bool
         Each task's direction.
     guaranteed : bool
-        False if the intervals and tests are approximate, as for single searches by cost.
+        False if the intervals and tests are approximate, as for a single search that was pruned
+        or is compared by cost.
     baseline, budget, unit, on, confidence, statistic
         The question that was asked.
     notes, doubts : tuple of str
@@ -160,13 +160,21 @@ class TaskComparison(Result):
         ax = draw_rows(ax, self._sides, self.tasks, names, self.minimize, label, legend)
         return show_doubts(ax, self.doubts)
 
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        sizes, *others = fields["_caption"]  # those formats have the facts only in this text
+        is_priced = fields["unit"] != "trials" and "trial" in sizes
+        return fields | {"guaranteed": not (is_priced or any("the pruner" in x for x in others))}
+
     @property
     def _is_ranked(self) -> Bools:
         return np.asarray(~np.isnan(self._sides[..., 1]).any(axis=1))
 
     @property
     def _ranks(self) -> Floats:
-        ranks = ranks_of(self._sides[..., 1] * np.where(self.minimize, -1, 1)[:, None])
+        ranks = ranks_of(
+            self._sides[..., 1] * np.array([[direction_of(x).sign] for x in self.minimize])
+        )
         return np.where(self._is_ranked[:, None], ranks, np.nan)
 
     @property
@@ -195,7 +203,7 @@ class TaskComparison(Result):
         """The tasks that have each metric and direction."""
         scales: dict[str, list[str]] = {}
         for task, metric, minimize in zip(self.tasks, self._metrics, self.minimize, strict=True):
-            better = f"{'lower' if minimize else 'higher'} {metric or 'score'} is better"
+            better = f"{direction_of(minimize).better} {metric or 'score'} is better"
             scales.setdefault(better, []).append(task)
         return scales
 
@@ -249,9 +257,9 @@ class TaskComparison(Result):
         rows.append(["wins / losses", *tallies])
         better = "; ".join(f"on {joined(tasks)}, {scale}" for scale, tasks in self._scales.items())
         if len(self._scales) == 1:
-            better = f"{'lower' if self.minimize[0] else 'higher'} is better"
+            better = str(direction_of(self.minimize[0]))
         tests = counted(int(np.isfinite(self._p_values).sum()), "one-sided test")
-        kind = "guaranteed" if self.guaranteed else APPROXIMATE
+        kind = "guaranteed" if self.guaranteed else "approximate"
         caption = [
             f"{meaning} With Holm's correction for {tests}, "
             f"the chance that any win or loss is false is at most {percent(1 - self.confidence)}. "
@@ -291,7 +299,8 @@ def _check_tasks(tasks: Any, minimize: Any, bounds: Any) -> dict[str, dict[str, 
             )
         with blamed_on(task, "Task"):
             checked[task] = check_models({name: models[name] for name in names}, minimize, bounds)
-    return checked
+    every = allowing_for_drift({(task, x): checked[task][x] for task in checked for x in names})
+    return {task: {name: every[task, name] for name in names} for task in checked}
 
 
 def _sizes(snapshots: Iterable[Snapshot]) -> str:
@@ -403,17 +412,20 @@ def compare_tasks(
         with blamed_on(task, "Task"):
             snapshots[task] = snapshots_of(checked[task], budget, by, on, statistic, bounds)
         found = list(snapshots[task].values())
-        sides.append([x.sides((1 - confidence) / 2, directions[row]) for x in found])
+        sides.append([x.sides((1 - confidence) / 2) for x in found])
         for a, b in itertools.permutations(range(len(names)), 2):
             if baseline in (None, names[a], names[b]):
                 p_values[row, a, b] = DirectTest(found[a].draws, found[b].draws).p_value()
 
     every = [x for models in snapshots.values() for x in models.values()]
-    notes = attributed({task: notes_of(x) for task, x in snapshots.items()})
+    lineups = {task: lineup_of(models) for task, models in snapshots.items()}
+    notes = attributed({task: x.notes for task, x in lineups.items()})
     if len(notes) > 6:
         notes[3:] = [f"The searches have {len(notes) - 3:,} more notes. Print one to see its own."]
-    pruned = {name: x for models in snapshots.values() for name, x in models.items() if x.is_pruned}
-    renamed = {task: name_warnings(y.metric for y in x.values()) for task, x in snapshots.items()}
+    inexact = {x: y for each in lineups.values() for x, y in each.origins.items() if y.is_priced}
+    inexact |= {x: y for each in lineups.values() for x, y in each.origins.items() if y.is_pruned}
+    renamed = attributed({task: x.name_warnings for task, x in lineups.items()})
+    doubts = {x: [*y.doubts, *shared_doubts(shared_trials(checked[x]))] for x, y in lineups.items()}
     return TaskComparison(
         tasks=tuple(checked),
         names=names,
@@ -424,13 +436,11 @@ def compare_tasks(
         confidence=confidence,
         statistic=statistic,
         minimize=directions,
-        guaranteed=not any(x.draws.slack for x in every),
+        guaranteed=not inexact,
         notes=(*_shortfalls(snapshots, p_values, 1 - confidence), *notes),
-        doubts=tuple(
-            attributed({task: doubts_of(checked[task], x) for task, x in snapshots.items()})
-        ),
-        _metrics=tuple(map(metric_of, snapshots.values())),
+        doubts=tuple(attributed(doubts)),
+        _metrics=tuple(x.metric for x in lineups.values()),
         _sides=np.array(sides),
         _p_values=p_values,
-        _caption=(_sizes(every), *attributed(renamed), *assumptions_of(pruned)),
+        _caption=(_sizes(every), *renamed, *Lineup(inexact).approximations),
     )

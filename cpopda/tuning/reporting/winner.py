@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NO_TEST', 'among_worst', 'winning_weights', 'upward_test_scores', 'missing_test_score', 'direction_doubts',
-           'winner_draws', 'WinnerCurve', 'winner_curve']
+           'winner_origin', 'winner_draws', 'WinnerCurve', 'winner_curve']
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #549c6e4a
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,13 +22,13 @@ from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers
 from ..arguments import Sample, check_search
+from ..pruning import Origin
 from .draws import Draws, gap
 from cpopda.tuning.reporting.listed import (
     ListedCurve,
     check_budgets,
     listed_band,
     quantity,
-    upward_bounds,
     upward_level,
 )
 from ..trials import Trials, check_test_scores
@@ -58,15 +58,14 @@ NO_TEST = (
 
 def upward_test_scores(sample: Sample, given: ArrayLike | None = None) -> Floats:
     """Return the test scores, turned so that higher is better. NaN marks one that is missing."""
-    trials, bounds = sample.trials, sample.bounds
+    trials, bounds, direction, _ = sample
     tests = trials.test_scores if given is None else check_test_scores(given, len(trials.scores))
     if tests is None:
         raise ValueError(NO_TEST)
-    sign = -1 if trials.minimize else 1
-    is_worst = sign * np.where(np.isnan(tests), trials.scores, tests) == -np.inf
-    tests = np.where(is_worst, bounds[trials.minimize], tests)
+    is_worst = np.where(np.isnan(tests), trials.scores, tests) == direction.worst
+    tests = np.where(is_worst, direction.turn(sample.ends[0]), tests)
     check_within(tests, bounds, "test_scores")
-    return sign * tests
+    return np.asarray(direction.turn(tests))
 
 
 def missing_test_score(trial: int, wins: str) -> ValueError:
@@ -85,7 +84,7 @@ def direction_doubts(
     scores, test = np.concatenate([x.trials.scores for x in samples]), np.concatenate(tests)
     known = np.flatnonzero(np.isfinite(scores) & np.isfinite(test))
     known = known[:: len(known) // 2000 + 1]
-    scores, test = (-1 if samples[0].trials.minimize else 1) * scores[known], test[known]
+    scores, test = samples[0].direction.turn(scores[known]), test[known]
     if len(known) < 10:
         return ()
     agree = np.sign(scores - np.median(scores)) * np.sign(test - np.median(test))
@@ -96,6 +95,14 @@ def direction_doubts(
         "direction: if one is a loss and the other an accuracy, negate the validation score."
     )
     return raised(Doubt("test_direction", doubt))
+
+
+def winner_origin(sample: Sample, given: ArrayLike | None = None) -> Origin:
+    """Return the origin of the test scores of one random search: those `given`, or its own."""
+    trials = sample.trials
+    doubts = (*trials.doubts, *direction_doubts([sample], given))
+    metric = trials.test_metric if given is None else None
+    return Origin(counted(len(trials.scores), "trial"), metric, trials.notes, doubts)
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #63c65d0b
 def winner_draws(sample: Sample, tests: Floats, budgets: Floats, level: float) -> Iterator[Draws]:
@@ -114,9 +121,9 @@ def winner_draws(sample: Sample, tests: Floats, budgets: Floats, level: float) -
             f"A budget of {budgets[-1]:,.0f} is more than the {counted(n, 'trial')} that were "
             "run. Lower the budget, or run more trials."
         )
-    scores = -trials.scores if trials.minimize else trials.scores
+    scores = sample.direction.turn(trials.scores)
     _, tie, sizes = np.unique(scores, return_inverse=True, return_counts=True)
-    ends, bounds = np.append(0, np.cumsum(sizes)), upward_bounds(sample.bounds, trials.minimize)
+    ends, bounds = np.append(0, np.cumsum(sizes)), sample.ends
     if (missing := np.flatnonzero(np.isnan(tests))).size:
         best = missing[np.argmax(tie[missing])]
         if (rank := ends[tie[best] + 1]) >= budgets[0]:
@@ -167,8 +174,7 @@ class WinnerCurve(ListedCurve):
         It is validation minus test, or test minus validation if lower is better. It has a
         meaning only if both scores are the same metric.
         """
-        pair = self.validation(k), self.point(k)
-        return unwrap(gap(*pair[:: -1 if self.minimize else 1]))
+        return unwrap(self._direction.turn(gap(self.validation(k), self.point(k))))
 
     @property
     def reach(self) -> float:
@@ -305,20 +311,21 @@ def winner_curve(
         check_budgets(budgets, whole=True),
         check_fraction(confidence, "confidence"),
     )
-    level, sign = upward_level(statistic, trials.minimize), -1 if trials.minimize else 1
+    direction, level = sample.direction, upward_level(statistic, sample.direction)
     each = winner_draws(sample, tests, listed, level)
-    band = listed_band(each, len(listed), confidence, trials.minimize)
+    band = listed_band(each, len(listed), confidence, direction)
+    origin = winner_origin(sample, test_scores)
     ranks = [np.searchsorted(among_worst(len(tests), int(k)), level - 1e-10) for k in listed]
     return WinnerCurve(
+        band,
         n=len(tests),
         budgets=listed,
         confidence=confidence,
         bounds=sample.bounds,
         minimize=trials.minimize,
         statistic=check_statistic(statistic),
-        metric=trials.test_metric if test_scores is None else None,
-        notes=trials.notes,
-        doubts=(*trials.doubts, *direction_doubts([sample], test_scores)),
-        _band=band,
-        _validation=sign * np.sort(sign * sample.scores)[np.subtract(ranks, 1)],
+        metric=origin.metric,
+        notes=origin.notes,
+        doubts=origin.doubts,
+        _validation=direction.turn(np.sort(sample.upward)[np.subtract(ranks, 1)]),
     )

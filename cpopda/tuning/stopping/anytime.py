@@ -18,8 +18,10 @@ from ...bands.limits import Limits
 from ...base.checks import Floats, Ints, check_flag
 from ...base.doubts import Doubt
 from ...base.words import counted
+from ..direction import direction_of
+from ..pruning import n_restored
 from .bets import spread_bets
-from ..trials import Trials
+from ..trials import Trials, without_doubt
 
 # %% ../../../nbs/tuning/stopping/02_anytime.ipynb #7841e4ec
 def _targets(q: float, focus: int) -> Floats:
@@ -104,12 +106,9 @@ def unbroken_run(trials: Trials) -> Trials:
 
     Such a method allows any stopping rule, so this also clears the doubt about one.
     """
-    if answered := [x for x in trials.doubts if x.code == STOPPED_BY_SCORES.code]:
-        notes = tuple(note for note in trials.notes if note not in answered)
-        doubts = tuple(doubt for doubt in trials.doubts if doubt not in answered)
-        trials = dataclasses.replace(trials, notes=notes, doubts=doubts)
-    n = trials.n_before_pending
-    if n is None or n == len(trials.scores):
+    trials = without_doubt(trials, STOPPED_BY_SCORES.code)
+    n, dropped, early = trials.n_before_pending, n_restored(trials), trials.n_pruned_before_pending
+    if n is None or (n == len(trials.scores) and dropped in (0, early)):
         return trials
     why = (
         "Quick trials finish first, so a search that is still running is a fair sample only up "
@@ -120,17 +119,29 @@ def unbroken_run(trials: Trials) -> Trials:
         raise ValueError(
             f"The first trial of the search has not finished. {why} Wait for it. {remedy}"
         )
+    if dropped and early is None:
+        raise ValueError(
+            f"These trials do not record how many of their {dropped:,} dropped, pruned trials "
+            f"began before the first running one. {why} Read the search again, or pass "
+            "n_pruned_before_pending to Trials."
+        )
     columns = {name: getattr(trials, name) for name in ("scores", "costs", "test_scores", "pruned")}
     kept: dict[str, Any] = {name: x if x is None else x[:n] for name, x in columns.items()}
     if trials.unfinished != "drop":  # the counts are of trials among the scores
-        worst = kept["scores"] == (np.inf if trials.minimize else -np.inf)
+        worst = kept["scores"] == direction_of(trials.minimize).worst
         if trials.pruned is None:
             kept["n_pruned"] = min(trials.n_pruned, n)
         else:
             kept["n_pruned"], worst = int(kept["pruned"].sum()), worst & ~kept["pruned"]
         kept |= {"n_failed": min(trials.n_failed, int(worst.sum()), n - kept["n_pruned"])}
         kept |= {"mean_cost": None}
+    elif dropped:
+        kept["n_pruned"] = early
+        if trials.mean_cost:  # each trial keeps its mean cost, pruned or not
+            kept["mean_cost"] = trials.mean_cost / (1 + dropped / len(trials.scores))
+            kept["mean_cost"] *= 1 + kept["n_pruned"] / n
+    kept |= {"n_before_pending": None, "n_pruned_before_pending": None}
     note = (
         f"Used: the first {n:,} of {counted(len(trials.scores), 'finished trial')}. {why} {remedy}"
     )
-    return dataclasses.replace(trials, **kept, notes=(*trials.notes, note), n_before_pending=None)
+    return dataclasses.replace(trials, **kept, notes=(*trials.notes, note))

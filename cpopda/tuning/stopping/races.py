@@ -31,6 +31,7 @@ from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent, visible
 from ..arguments import warn_of_direction
+from ..direction import direction_of
 from ..drift import drift_warning
 from .anytime import STOPPED_BY_SCORES, unbroken_run
 from .duels import Call, Referee, log_evidence_needed
@@ -114,12 +115,12 @@ class _Runner:
     def upward(self) -> Floats:
         """Return the scores so far, turned so that higher wins."""
         scores = np.array(self.scores)
-        return np.where(np.isnan(scores), -np.inf, -scores if self.minimize else scores)
+        return np.where(np.isnan(scores), -np.inf, direction_of(self.minimize).turn(scores))
 
     def trials(self) -> Trials:
         """Return the scores so far, with what is known about them."""
         upward = self.upward()
-        scores, n_failed = -upward if self.minimize else upward, int(np.isneginf(upward).sum())
+        scores, n_failed = direction_of(self.minimize).turn(upward), int(np.isneginf(upward).sum())
         notes, doubts = list(self.labels["notes"]), list(self.labels["doubts"])
         if n_failed:
             first = f" The first exception was {self.errors[0]}." if self.errors else ""
@@ -207,7 +208,7 @@ class Race(Result):
         return draw_race(ax, self.names, *history, needed, percent(self.confidence), self.doubts)
 
     def _table(self) -> Mapping[str, Any]:
-        sign, level = -1 if self.minimize else 1, 0.5 ** (1 / self.budget)
+        sign, level = direction_of(self.minimize).sign, 0.5 ** (1 / self.budget)
         ranked = [sign * np.sort(sign * trials.scores) for trials in self._trials]
         return {
             "model": list(self.trials),
@@ -249,7 +250,7 @@ class Race(Result):
             notes.append(f"No trial of {joined(idle)} finished.")
         return Summary(
             f"{outcome} at a budget of {self.budget:,.10g}, after {counted(sum(sizes), 'trial')} "
-            f"in all ({'lower' if self.minimize else 'higher'} is better)",
+            f"in all ({direction_of(self.minimize)})",
             ["model", "trials", "failed", "median best", "best seen"],
             [[name, f"{n:,}", f"{bad:,}", *numbers] for name, n, bad, numbers in rows],
             notes,

@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import ast
 import json
 import multiprocessing
 import os
@@ -37,6 +38,15 @@ def study_file(name):
         assert not os.environ.get("CI"), f"CI must set CPOPDA_DATA to a folder with {name}"
         pytest.skip(f"{name} is absent: set CPOPDA_DATA to the folder that holds it")
     return path
+
+
+def run_cell(source, names):
+    """Run a notebook's cell, and return its last value as Jupyter would show it."""
+    *body, last = ast.parse(source).body or [ast.Pass()]
+    shows = isinstance(last, ast.Expr)
+    exec(compile(ast.Module(body if shows else [*body, last], []), source, "exec"), names)
+    value = eval(compile(ast.Expression(last.value), source, "eval"), names) if shows else None
+    return getattr(value, "_repr_html_", value.__repr__)()
 
 
 def fresh_processes():

@@ -1,7 +1,7 @@
 """Answers that students might give, written apart from the lessons' solutions and references.
 
 `RIGHT` lists right answers by different routes. `WRONG` maps words of a hint to an answer that
-should earn it.
+should earn it, with one answer for each hint. `ALSO_WRONG` lists further such pairs.
 """
 
 import itertools
@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 import cpopda
 
@@ -69,6 +69,7 @@ RIGHT["1.2"] = [
 ]
 WRONG["1.2"] = {
     "exceeds y only if": lambda x, k, q: x[:k].min(),
+    "keep the repeats": lambda x, k, q: np.quantile(list({*x}), low(k, q), method="inverted_cdf"),
     "largest of k": lambda x, k, q: cpopda.tuning_curve(x, statistic=q).point(k),
     "into 1 - q": lambda x, k, q: -cpopda.tuning_curve(-x, statistic=q).point(k),
     "interpolates": lambda x, k, q: np.quantile(x, low(k, q)),
@@ -202,7 +203,10 @@ RIGHT["3.1"] = [
     lambda x, costs, t: cpopda.tuning_curve(x).point([t / costs.mean()]),
 ]
 WRONG["3.1"] = {
-    "on average": lambda x, costs, t: x[np.cumsum(costs) <= t].max(),
+    "one second": lambda x, costs, t: x[np.cumsum(costs) <= t].max(),
+    "curve rightly": lambda x, costs, t: median_best(x, t * costs.mean()),
+    "a fraction": lambda x, costs, t: median_best(x, round(t / costs.mean())),
+    "even below 1": lambda x, costs, t: median_best(x, max(1, t / costs.mean())),
     "not the median": lambda x, costs, t: median_best(x, t / np.median(costs)),
     "one trial": lambda x, costs, t: median_best(x, t / costs.sum()),
     "gave it seconds": lambda x, costs, t: median_best(x, t),
@@ -242,7 +246,10 @@ RIGHT["3.4"] = [
     lambda c, looks: optimize.brentq(lambda each: looks * (1 - each) - (1 - c), 0, 1),
 ]
 WRONG["3.4"] = {
-    "sum of their chances": lambda c, looks: c,
+    "for example": lambda c, looks: c,
+    "error to divide": lambda c, looks: (looks - c) / looks,
+    "halve again": lambda c, looks: 1 - (1 - c) / looks / 2,
+    "other way": lambda c, looks: 1 - looks + looks * c,
     "share out": lambda c, looks: c / looks,
     "independent": lambda c, looks: np.exp(log(c) / looks),
     "Return its confidence": lambda c, looks: (1 - c) / looks,
@@ -283,6 +290,7 @@ WRONG["4.2"] = {
     "reaching": lambda n, a, c: stats.beta.sf(c, r_of(n, a), n + 1 - r_of(n, a)),
     "add up": lambda n, a, c: stats.beta.cdf(c, r_of(n, a), n - r_of(n, a)),
     "round it up": lambda n, a, c: stats.beta.cdf(c, (n + 1) * (1 - a), (n + 1) * a),
+    "nearest": lambda n, a, c: stats.binom.sf(round((n + 1) * (1 - a)) - 1, n, c),
     "new score too": lambda n, a, c: stats.binom.sf(ceil(n * (1 - a)) - 1, n, c),
 }
 
@@ -316,7 +324,11 @@ RIGHT["4.4"] = [
     lambda x, y, a: pd.Series(x).groupby(y).apply(cpopda.conformal_threshold, a),
 ]
 WRONG["4.4"] = {
-    "whose true label": lambda x, y, a: [sorted(x[y == c])[r_of(len(x), a) - 1] for c in set(y)],
+    "that of Exercise 4.1": each_label(lambda x, a: at_rank(x, ceil(len(x) * (1 - a)))),
+    "those that occur": each_label(
+        lambda x, a: at_rank(x, r_of(len(x), a)), order=lambda y: range(max(y) + 1)
+    ),
+    "own rows alone": lambda x, y, a: [sorted(x[y == c])[r_of(len(x), a) - 1] for c in set(y)],
     "only two rows": each_label(clamped),
     "on average": lambda x, y, a: [clamped(x, a) for _ in set(y)],
     "ordinary": each_label(plain_quantile),
@@ -325,17 +337,26 @@ WRONG["4.4"] = {
 
 
 def size_at(p, n=100, a=0.1):
-    return 10 - 9 * stats.binom.sf(r_of(n, a) - 1, n, p)
+    return 10 - 9 * special.bdtrc(r_of(n, a) - 1, n, p)
 
 
 RIGHT["5.1"] = [
     lambda size, n, a: count_until(lambda p: size_at(p / 100, n, a) <= size) / 100,
     lambda size, n, a: min(p for p in np.linspace(0.01, 1, 100) if size_at(p, n, a) <= size),
-    lambda size, n, a: ceil(100 * optimize.brentq(lambda p: size_at(p, n, a) - size, 0, 1)) / 100,
+    lambda size, n, a: (1 + np.sum(size_at(np.arange(1, 101) / 100, n, a) > size)) / 100,
 ]
 WRONG["5.1"] = {
     "try 0.01": lambda size, n, a: optimize.brentq(lambda p: size_at(p, n, a) - size, 0, 1),
     "Pass both": lambda size, n, a: count_until(lambda p: size_at(p / 100) <= size) / 100,
+    "1 too": lambda size, n, a: (
+        min(p for p in range(1, 100) if size_at(p / 100, n, a) <= size) / 100
+    ),
+    "exactly": lambda size, n, a: (
+        min(p for p in range(1, 101) if size_at(p / 100, n, a) < size) / 100
+    ),
+    "any model": lambda size, n, a: (
+        min(p for p in range(101) if size_at(p / 100, n, a) <= size) / 100
+    ),
     "half of all": lambda size, n, a: 1 - a,
     "percentage": lambda size, n, a: count_until(lambda p: size_at(p / 100, n, a) <= size),
     "not enough": lambda size, n, a: np.mean(size_at(np.arange(1, 101) / 100, n, a) > size),
@@ -394,11 +415,16 @@ RIGHT["5.4"] = [
     lambda g, m, d: count_until(
         lambda n: cpopda.beta_pac_bayes(n, delta=d, kl=log(m)) <= g * n**0.5
     ),
-    lambda g, m, d: ceil(optimize.brentq(lambda n: proven_gap(n, log(m), d) - g, 1, 1e9)),
+    lambda g, m, d: ceil(optimize.brentq(lambda n: proven_gap(n, log(m), d) - g, 0.501, 1e9)),
     lambda g, m, d: 1 + np.argmax(proven_gap(np.arange(1, 10**5), log(m), d) <= g),
 ]
 WRONG["5.4"] = {
-    "count n_tr up": lambda g, m, d: ceil(log(2 * m / d) / (2 * g**2)),
+    "with one model": lambda g, m, d: ceil(log(2 * m / d) / (2 * g**2)),
+    "one model works": lambda g, m, d: count_until(lambda n: proven_gap(n, np.log10(m), d) <= g),
+    "counting at 1": lambda g, m, d: count_until(lambda n: n > 1 and proven_gap(n, log(m), d) <= g),
+    "is the logarithm": lambda g, m, d: count_until(lambda n: proven_gap(n, m, d) <= g),
+    "2 * n_tr - 1": lambda g, m, d: count_until(lambda n: log(4 * n * m / d) / (2 * n) <= g**2),
+    "square root": lambda g, m, d: count_until(lambda n: proven_gap(n, log(m), d) ** 2 <= g),
     "another delta": lambda g, m, d: count_until(lambda n: proven_gap(n, log(m), 0.05) <= g),
     "a price": lambda g, m, d: count_until(lambda n: proven_gap(n, 0, d) <= g),
     "natural": lambda g, m, d: count_until(lambda n: proven_gap(n, np.log2(m), d) <= g),
@@ -475,12 +501,14 @@ WRONG["7.1"] = {
 
 RIGHT["7.2"] = [
     lambda c, b: count_until(lambda runs: 1 - b * 2 * 0.5**runs >= c),
-    lambda c, b: 1 + np.ceil(log((1 - c) / b) / log(0.5)),
-    lambda c, b: count_until(lambda runs: stats.binom.pmf(0, runs, 0.5) <= (1 - c) / (2 * b)),
+    lambda c, b: 1 + np.ceil(-np.log2((1 - c) / b)),
+    lambda c, b: count_until(lambda runs: Fraction(1, 2**runs) <= (1 - c) / (2 * b)),
 ]
 WRONG["7.2"] = {
     "all the runs fall": lambda c, b: count_until(lambda runs: 2 * b * 0.5**runs <= c),
     "equal share": lambda c, b: count_until(lambda runs: 2 * 0.5**runs <= 1 - c),
+    "independent": lambda c, b: count_until(lambda runs: (1 - 2 * 0.5**runs) ** b >= c),
+    "exactly": lambda c, b: count_until(lambda runs: 2 * b * 0.5**runs < 1 - c),
     "doubles": lambda c, b: count_until(lambda runs: b * 0.5**runs <= 1 - c),
     "whole number": lambda c, b: 1 - np.log2((1 - c) / b),
 }
@@ -496,7 +524,7 @@ def first_true(flags):
 
 RIGHT["7.3"] = [
     lambda w, s, a: first_true(wealths(w, 1 + s, 1 - s) >= 1 / a),
-    lambda w, s, a: first_true(np.cumsum(np.log1p(s * (2 * w - 1))) > -log(a)),
+    lambda w, s, a: first_true(np.cumsum(np.log2(1 + s * (2 * w - 1))) >= -np.log2(a)),
     lambda w, s, a: first_true(a * (1 + s) ** np.cumsum(w) * (1 - s) ** np.cumsum(~w) >= 1),
 ]
 WRONG["7.3"] = {
@@ -506,17 +534,19 @@ WRONG["7.3"] = {
         first_true(rich) if (rich := wealths(w, 1 + s, 1 - s) >= 1 / a)[-1] else inf
     ),
     "never reaches": lambda w, s, a: np.argmax(wealths(w, 1 + s, 1 - s) >= 1 / a) + 1,
+    "exactly": lambda w, s, a: first_true(wealths(w, 1 + s, 1 - s) > 1 / a),
     "indices from 0": lambda w, s, a: np.argmax(wealths(w, 1 + s, 1 - s) >= 1 / a),
     "do not add": lambda w, s, a: first_true(1 + s * np.cumsum(2 * w - 1) >= 1 / a),
 }
 
 RIGHT["7.4"] = [
     lambda n, c: count_until(lambda more: more / (n + more) >= c),
-    lambda n, c: np.ceil(n / (1 - c)) - n,
+    lambda n, c: np.ceil(round(n / (1 - c), 9)) - n,
     lambda n, c: ceil(n / (1 / Fraction(str(c)) - 1)),
 ]
 WRONG["7.4"] = {
-    "Solve for more": lambda n, c: ceil(n * c),
+    "count more up": lambda n, c: ceil(n * c),
+    "floating point": lambda n, c: ceil(n * c / (1 - c)),
     "exactly the chance": lambda n, c: count_until(lambda more: more / (n + more) > c),
     "the total": lambda n, c: ceil(n / (1 - c)),
     "not independent": lambda n, c: count_until(lambda more: 1 - (n / (n + 1)) ** more >= c),
@@ -577,10 +607,10 @@ WRONG["8.2"] = {
 }
 
 
-def track(scores, up, down, missed=np.greater):
+def track(scores, up, down, missed=np.greater, floor=-inf):
     threshold = 0
     for score in scores:
-        threshold = threshold + up if missed(score, threshold) else threshold - down
+        threshold = threshold + up if missed(score, threshold) else max(floor, threshold - down)
     return threshold
 
 
@@ -600,6 +630,7 @@ WRONG["8.3"] = {
     "every score here": lambda x, a, step: track(x, step, step),
     "misses work": lambda x, a, step: track(x, step * (1 - a), 0),
     "counts as covered": lambda x, a, step: track(x, step * (1 - a), step * a, np.greater_equal),
+    "below 0": lambda x, a, step: track(x, step * (1 - a), step * a, floor=0),
     "yours lowers": lambda x, a, step: track(x, step * (a - 1), -step * a),
     "used 1 - alpha": lambda x, a, step: track(x, step * a, step * (1 - a)),
 }
@@ -617,8 +648,21 @@ RIGHT["8.4"] = [
 WRONG["8.4"] = {
     "for each column": lambda x, t, a: t[x.mean(axis=1) <= a][0],
     "too little": lambda x, t, a: t[np.argmax(padded_risk(x) <= a)],
+    "exactly alpha": lambda x, t, a: min(t[padded_risk(x) < a], default=inf),
     "plain mean": lambda x, t, a: t[x.mean(axis=0) <= a][0],
     "divisor": lambda x, t, a: min(t[x.mean(axis=0) + 1 / len(x) <= a], default=inf),
     "smallest": lambda x, t, a: t[padded_risk(x) <= a][-1],
     "index": lambda x, t, a: np.argmax(padded_risk(x) <= a),
 }
+
+# Each got part of the answer right, and its hint must not be about that part.
+ALSO_WRONG = [
+    ("3.1", "one second", lambda x, costs, t: cpopda.expected_best(x, t / costs.mean())),
+    ("3.4", "may be right", lambda c, looks: 1 - (1 - c) / len(looks)),
+    ("4.4", "Exercise 4.1", each_label(lambda x, a: at_rank(x, r_of(len(x), a) + 1))),
+    (
+        "4.4",
+        "those that occur",
+        each_label(cpopda.conformal_threshold, lambda y: range(max(y) + 1)),
+    ),
+]

@@ -4,7 +4,6 @@ The reader has only what the page shows, which is its Python and its `sh` blocks
 hold the page's checks. They run too, but they can leave the reader neither a name nor a file.
 """
 
-import ast
 import json
 import os
 import re
@@ -14,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, in_fresh_process
+from helpers import ROOT, in_fresh_process, run_cell
 
 PAGES = sorted((ROOT / "nbs" / "how_to").glob("*.ipynb"))
 
@@ -28,16 +27,6 @@ def steps(path):
         else:
             hidden = re.search(r"^#\| *(hide|echo: false)", source, re.M)
             yield "hidden" if hidden else "python", source
-
-
-def run_cell(source, names):
-    """Run a cell, and draw up its last value as Jupyter would."""
-    *body, last = ast.parse(source).body or [ast.Pass()]
-    shows = isinstance(last, ast.Expr)
-    exec(compile(ast.Module(body if shows else [*body, last], []), source, "exec"), names)
-    if shows:
-        value = eval(compile(ast.Expression(last.value), source, "eval"), names)
-        getattr(value, "_repr_html_", value.__repr__)()
 
 
 def follow(path, scratch):

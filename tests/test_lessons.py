@@ -4,11 +4,14 @@ import contextlib
 import io
 import json
 import re
+import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT
-from lesson_answers import RIGHT, WRONG
+from helpers import ROOT, run_cell
+from lesson_answers import ALSO_WRONG, RIGHT, WRONG
+from lesson_mutants import CASES, mutants
 from matplotlib import pyplot as plt
 from scipy import stats
 
@@ -36,6 +39,17 @@ def run(code, names):
     return names
 
 
+def seen(cell, names):
+    """Run a cell, and return what it prints, shows and draws."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        shown = run_cell(cell, names)
+    axes = [ax for number in plt.get_fignums() for ax in plt.figure(number).axes]
+    drawn = [line.get_xydata().tobytes() for ax in axes for line in ax.lines]
+    drawn += [ax.dataLim.get_points().tobytes() for ax in axes]
+    plt.close("all")
+    return printed.getvalue(), shown, drawn
+
+
 def assert_sliders_work(cell, names):
     """Move each slider to both of its ends. The widget would swallow an error, so draw directly."""
     widget = eval(cell, names)
@@ -59,18 +73,49 @@ def exercises(monkeypatch):
     return exercises
 
 
+def accepted_mutants(number, name, solution, names, exercises, monkeypatch):
+    """Yield each small change to the solution that passes, though it is wrong on some case."""
+    import marking
+
+    right, exercise = run(solution, names)[name], exercises.EXERCISES[number]
+    start = time.process_time()
+    assert exercises.check(number, right)
+    enough = 0.02 + 2 * (time.process_time() - start)  # many mutants loop for ever
+    changes = list(mutants(solution, name, names))
+    with monkeypatch.context() as patch:
+        patch.setattr(marking, "SECONDS", enough)
+        passed = [each for each in changes if marking.mark(replace(exercise, mistakes={}), each[1])]
+    assert len(passed) < len(changes) / 2
+    rng = np.random.default_rng(0)
+    for case in (CASES[number](rng) for _ in range(150 if passed else 5)):
+        expected = right(*case)
+        assert marking.same(exercise.right(*case), expected, exercise.tolerance), case
+        for change, mutant in passed.copy():
+            if not marking.same(marking.in_time(mutant, case), expected, exercise.tolerance):
+                passed.remove((change, mutant))
+                yield f"{number} accepts this, which is wrong on {case}:\n{change}"
+
+
 @each_lesson
-def test_lesson(path, exercises):
-    code = cells(path, "code")
+@pytest.mark.filterwarnings("ignore::cpopda.GuaranteeWarning")  # from the random cases
+def test_lesson(path, exercises, monkeypatch):
+    """Run All, play with the sliders, go back over every cell, and then do the exercises."""
+    code, names = cells(path, "code"), {}
     (widget,) = [cell for cell in code if cell.startswith("sliders(")]
-    names = run("\n".join(cell for cell in code if cell != widget), {})
-    plt.close("all")
+    code.remove(widget)
+    first = [seen(cell, names) for cell in code]
+    assert_sliders_work(widget, names)
+    for cell, before in reversed(list(zip(code, first, strict=True))):
+        assert seen(cell, names) == before, f"this depends on what else has run:\n{cell}"
+
     checked = dict(re.findall(r'^check\("(\S+)", (\w+)\)', "\n".join(code), re.M))
     assert list(checked) == list(solutions(path)) and len(checked) in (3, 4)
+    wrong = []
     for number, solution in solutions(path).items():
-        assert exercises.check(number, names[checked[number]]).message == "not attempted yet."
-        assert exercises.check(number, run(solution, names)[checked[number]])
-    assert_sliders_work(widget, names)
+        name = checked[number]
+        assert exercises.check(number, names[name]).message == "not attempted yet."
+        wrong += accepted_mutants(number, name, solution, names, exercises, monkeypatch)
+    assert not wrong, "\n".join(wrong)
 
 
 @each_lesson
@@ -84,7 +129,7 @@ def test_a_student_sees_no_directive_and_no_hidden_test(path):
 
 def test_every_check_has_an_exercise_and_answers(exercises):
     numbers = [number for path in LESSONS for number in solutions(path)]
-    assert numbers == list(exercises.EXERCISES) == list(RIGHT) == list(WRONG)
+    assert numbers == list(exercises.EXERCISES) == list(RIGHT) == list(WRONG) == list(CASES)
 
 
 @pytest.mark.parametrize("number", RIGHT)
@@ -103,6 +148,25 @@ def test_each_wrong_answer_gets_its_own_hint(number, exercises):
         hints.append(verdict.hint.splitlines()[0])
     exercise = exercises.EXERCISES[number]
     assert sorted(hints) == sorted([*exercise.steps, *exercise.mistakes])
+
+
+@pytest.mark.parametrize(("number", "words", "answer"), ALSO_WRONG)
+def test_a_hint_is_about_the_part_that_is_wrong(number, words, answer, exercises):
+    assert words in exercises.check(number, answer).hint
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while cpopda.beta_pac_bayes(n, delta=delta, kl=np.log(models)) > gap: n += 1",
+        "while n > 0:\n        try: n += 1\n        except ValueError: pass",
+    ],
+)
+def test_a_check_stops_an_endless_loop(loop, exercises, monkeypatch):
+    monkeypatch.setattr("marking.SECONDS", 0.05)
+    code = f"def answer(gap, models, delta):\n    n = 1\n    {loop}"
+    verdict = exercises.check("5.4", run(code, {"np": np, "cpopda": cpopda})["answer"])
+    assert not verdict and "did not end" in verdict.message and "sqrt(n_tr)" in verdict.hint
 
 
 @pytest.mark.parametrize(

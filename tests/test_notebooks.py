@@ -38,8 +38,8 @@ def run_notebook(path, log):
     sys.exit(not nbdev.test.test_nb(path)[0])
 
 
-# The how-tos run in test_how_to.py, as their readers run them.
-@each([path for path in NOTEBOOKS if path.parent.name != "how_to"])
+# The how-tos and the lessons have tests of their own, which run them as their readers do.
+@each([path for path in NOTEBOOKS if path.parent.name not in ("how_to", "lessons")])
 def test_notebook_runs(path, tmp_path):
     if "studies" in path.parts:
         code = "".join(line for cell in code_cells(path) for line in cell["source"])

@@ -12,7 +12,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 # %% ../../nbs/base/02_messages.ipynb #743db79c
 class GuaranteeWarning(UserWarning):
@@ -47,17 +47,31 @@ def warn(message: str, codes: Iterable[str] = ()) -> None:
 Item = TypeVar("Item")
 
 
+class _NotebookLine:
+    """A file whose latest line is one output of the running cell."""
+
+    def __init__(self) -> None:
+        self.output = importlib.import_module("IPython.display").DisplayHandle()
+        self.show = self.output.display
+
+    def write(self, text: str) -> None:
+        if text.strip() or self.show == self.output.update:
+            self.show({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+            self.show = self.output.update
+
+
 def progress(
     items: Iterable[Item], what: str, total: int | None = None, *, quick: bool = False
 ) -> Iterable[Item]:
-    """Iterate over `items` with a progress bar on stderr, unless they are known to be `quick`."""
+    """Iterate over `items` with a progress bar, unless they are known to be `quick`."""
     if quick:
         return items
     from tqdm import tqdm
 
-    # None hides the bar unless stderr is a terminal. A notebook's is not, but someone is watching.
-    hide = False if "ipykernel" in sys.modules else None
-    bar: Iterable[Item] = tqdm(items, desc=what, total=total, delay=1, leave=False, disable=hide)
+    where: dict[str, Any] = {"disable": None}  # on stderr, and only if that is a terminal
+    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+        where = {"file": _NotebookLine(), "ascii": False, "position": 0}
+    bar: Iterable[Item] = tqdm(items, desc=what, total=total, delay=1, leave=False, **where)
     return bar
 
 # %% ../../nbs/base/02_messages.ipynb #8e8fce5c

@@ -2,7 +2,8 @@
 
 Each exercise has a reference function. Its keyword arguments are the places where a student may
 go wrong, so that `partial` can make each known mistake. The cases are small enough to solve by
-counting outcomes, and no right answer depends on how a number was rounded.
+counting outcomes. A case that lies exactly on a boundary uses numbers such as 0.25, which floating
+point holds exactly, unless rounding is what the case is about.
 """
 
 import itertools
@@ -101,6 +102,9 @@ EXERCISES["1.2"] = Exercise(
             (FOUR, 2, 0.1),
             (A, 5, 0.5),
             (A, 3, 0.8),
+        ],
+        "some of these losses tie. Each trial has a rank of its own, so keep the repeats.": [
+            (np.array([2.0, 1.0, 1.0, 1.0, 3.0]), 1, 0.5)
         ],
     },
     {
@@ -301,10 +305,21 @@ def best_for(scores, costs, seconds, typical=np.mean, rounded=float):
 EXERCISES["3.1"] = Exercise(
     best_for,
     {
-        "work out how many trials the seconds buy on average, and read the curve there.": [
+        "every trial here costs one second, so read the estimated curve at k = seconds.": [
+            (A, np.ones(41), seconds) for seconds in (1, 2, 5, 9)
+        ],
+        "you read the curve rightly. Divide the seconds by the mean cost, to get k.": [
+            (A, np.full(41, 2.0), 8),
+            (FOUR, np.array([1.0, 1.0, 1.0, 9.0]), 3),
+            (A[:40], np.tile([1.0, 1.0, 2.0, 8.0], 10), 6),
+        ],
+        "whole numbers of trials work. Here k is a fraction, so use it without rounding.": [
             (FOUR, np.array([1.0, 1.0, 1.0, 9.0]), 4.5),
             *((A, COSTS, seconds) for seconds in (7, 12, 30)),
-        ]
+        ],
+        "here the seconds buy less than one trial. The curve takes a k even below 1.": [
+            (A, COSTS, 2)
+        ],
     },
     {
         "a total is the count times the mean cost, not the median.": (
@@ -379,7 +394,7 @@ EXERCISES["3.3"] = Exercise(
 EXERCISES["3.4"] = Exercise(
     lambda confidence, looks: 1 - (1 - confidence) / looks,
     {
-        "the chance that some look fails is at most the sum of their chances.": [
+        "for example, 4 looks share an error of 0.2, so each may fail with a chance of 0.05.": [
             (0.8, 4),
             (0.95, 10),
             (0.8, 1),
@@ -394,6 +409,15 @@ EXERCISES["3.4"] = Exercise(
         ),
         "that is each look's error. Return its confidence.": (
             lambda confidence, looks: (1 - confidence) / looks
+        ),
+        "dividing by the looks is right, but the error to divide is 1 - confidence.": (
+            lambda confidence, looks: 1 - confidence / looks
+        ),
+        "your union bound is right, but it is for one model's bands, so do not halve again.": (
+            lambda confidence, looks: 1 - (1 - confidence) / (2 * looks)
+        ),
+        "that is the confidence of all the looks, if each has `confidence`. Go the other way.": (
+            lambda confidence, looks: 1 - (1 - confidence) * looks
         ),
     },
 )
@@ -455,6 +479,7 @@ EXERCISES["4.2"] = Exercise(
             (20, 0.25, 0.7),
             (100, 0.1, 0.88),
             (500, 0.05, 0.94),
+            (22, 0.25, 0.75),
         ]
     },
     {
@@ -464,6 +489,9 @@ EXERCISES["4.2"] = Exercise(
         "the Beta distribution's two parameters add up to n + 1.": partial(chance_below, total=0),
         "the rank is a whole number, so round it up.": (
             partial(chance_below, place=lambda n, alpha: (n + 1) * (1 - alpha))
+        ),
+        "round the rank up, and not to the nearest whole number.": (
+            partial(chance_below, place=lambda n, alpha: round((n + 1) * (1 - alpha)))
         ),
         "the rank counts the new score too: use n + 1 in it.": (
             partial(chance_below, place=lambda n, alpha: rank(n - 1, alpha))
@@ -510,12 +538,20 @@ def thresholds_by_label(scores, labels, alpha, threshold=threshold_of, order=np.
 EXERCISES["4.4"] = Exercise(
     thresholds_by_label,
     {
-        "calibrate each label on the rows whose true label it is.": [
+        "all these rows have one label, so return one threshold: that of Exercise 4.1.": [
+            (A, np.zeros(41, int), 0.1),
+            (B[:25], np.zeros(25, int), 0.1),
+            (B[:15], np.zeros(15, int), 0.25),
+        ],
+        "one label works. With several, give each the threshold of its own rows alone.": [
             (np.arange(8.0), np.array([1, 0] * 4), 0.25),
             (A, np.arange(41) % 3, 0.22),
         ],
         f"label 1 has only two rows here: {TOO_FEW}": [
             (np.arange(10.0), np.array([0, 1, 0, 0, 2, 2, 2, 1, 0, 2]), 0.25)
+        ],
+        "the labels here are 1 and 7. Give a threshold only to those that occur: see np.unique.": [
+            (np.arange(8.0), np.array([7, 1] * 4), 0.25)
         ],
     },
     {
@@ -536,7 +572,7 @@ EXERCISES["4.4"] = Exercise(
 
 
 def accuracy_needed(size, n_cal, alpha):
-    tail = partial(stats.binom.cdf, rank(n_cal, alpha) - 1, n_cal)
+    tail = partial(special.bdtr, rank(n_cal, alpha) - 1, n_cal)
     return next(a / 100 for a in range(1, 101) if 1 + 9 * tail(a / 100) <= size)
 
 
@@ -553,6 +589,9 @@ EXERCISES["5.1"] = Exercise(
             (5.2, 20, 0.3),
             (3, 12, 0.25),
         ],
+        "here only a perfect model will do, so try an accuracy of 1 too.": [(1.2, 10, 0.1)],
+        "here the mean size equals `size` exactly, and that is enough.": [(1, 9, 0.25)],
+        "here any model will do, and the first accuracy to try is 0.01.": [(10, 3, 0.5)],
     },
     {
         "at an accuracy of 1 - alpha, about half of all calibrations give full sets.": (
@@ -639,22 +678,38 @@ EXERCISES["5.3"] = Exercise(
 )
 
 
-def rows_needed(gap, models, delta, price=math.log):
-    return smallest(lambda n: price(models) + math.log(4 * n / delta) <= gap**2 * (2 * n - 1))
+def rows_needed(gap, models, delta, price=math.log, less=1):
+    return smallest(lambda n: price(models) + math.log(4 * n / delta) <= gap**2 * (2 * n - less))
 
 
 EXERCISES["5.4"] = Exercise(
     rows_needed,
     {
-        "count n_tr up from 1 until beta / sqrt(n_tr) is at most the gap.": [
-            (0.2, 100, 0.05),
-            (0.1, 10**6, 0.05),
+        "with one model kl is 0, and the gap that n_tr rows prove is beta / sqrt(n_tr).": [
+            (gap, 1, 0.05) for gap in (0.2, 0.25, 0.3, 0.35, 0.5)
         ],
-        "this case has another delta. Pass it on.": [(0.15, 1, 0.01)],
+        "one model works. Choosing among several costs kl = log(models).": [
+            (0.2, 100, 0.05),
+            (0.3, 1000, 0.05),
+        ],
+        "this case has another delta. Pass it on.": [(0.25, 1, 0.01)],
+        "so wide a gap is proven by one row, so start counting at 1.": [
+            (2.1, 1, 0.05),
+            (3, 1, 0.05),
+        ],
     },
     {
         "the choice among the models has a price: kl = log(models).": (
             partial(rows_needed, price=lambda models: 0)
+        ),
+        "your search is right, but kl is the logarithm of the number of models.": (
+            partial(rows_needed, price=float)
+        ),
+        "nearly: the bound divides by 2 * n_tr - 1, and not by 2 * n_tr.": (
+            partial(rows_needed, less=0)
+        ),
+        "your search is right, but the bound is the square root of what you compare.": (
+            lambda gap, models, delta: rows_needed(gap**0.5, models, delta)
         ),
         "use the natural logarithm of the number of models.": partial(rows_needed, price=math.log2),
         "that is the last n_tr that is not enough. Return the next one.": (
@@ -678,6 +733,7 @@ EXERCISES["6.1"] = Exercise(
             (10, 0.1),
             (100, 0.1),
             (500, 0.05),
+            (22, 0.25),
         ]
     },
     {
@@ -801,9 +857,14 @@ EXERCISES["7.2"] = Exercise(
         "one budget works. With several, each gets an equal share of 1 - confidence.": [
             (0.8, 4),
             (0.95, 10),
+            (0.8, 7),
         ],
+        "here three runs give exactly the confidence asked for, and that is enough.": [(0.75, 1)],
     },
     {
+        "that treats the budgets as independent, but they share runs. Use the union bound.": (
+            lambda confidence, budgets: runs_needed(confidence ** (1 / budgets), 1)
+        ),
         "the runs may all fall above the median too, which doubles the chance of a miss.": (
             partial(runs_needed, sides=1)
         ),
@@ -825,13 +886,17 @@ EXERCISES["7.3"] = Exercise(
             (np.full(12, True), 0.4, 0.05),
         ],
         "there are losses here, and each multiplies the wealth by 1 - stake.": [
-            (np.array([True, False, True, True, True, True, True, True]), 0.5, 0.25)
+            (np.array([True, False, True, True, True, True, True, True]), 0.5, 0.25),
+            (np.array([False] * 2 + [True] * 10), 0.25, 0.25),
         ],
         "here the wealth reaches 1 / alpha and falls again. Stop the first time.": [
             (np.array([True] * 4 + [False] * 3), 0.5, 0.25)
         ],
         "here the wealth never reaches 1 / alpha, so return np.inf.": [
             (np.array([True, False, True]), 0.5, 0.25)
+        ],
+        "here the wealth is exactly 1 / alpha after two trials, and that is enough.": [
+            (np.full(3, True), 1.0, 0.25)
         ],
     },
     {
@@ -844,20 +909,23 @@ EXERCISES["7.3"] = Exercise(
 
 
 def trials_for_record(n, chance, rounded=math.ceil):
-    return rounded(n * chance / (1 - chance))
+    return rounded(round(n * chance / (1 - chance), 9))
 
 
 EXERCISES["7.4"] = Exercise(
     trials_for_record,
     {
-        "further trials set a record with probability more / (n + more). Solve for more.": [
+        "count more up from 1, until more / (n + more) is at least the chance.": [
             (10, 0.3),
             (48, 0.83),
             (7, 0.6),
+            (4, 0.125),
         ],
         "here doubling the search gives exactly the chance asked for, and that is enough.": [
             (48, 0.5)
         ],
+        "your formula is right, but in floating point it gives a little over 432, which rounds up. "
+        "Round to nine decimals first, or count up.": [(48, 0.9)],
     },
     {
         "that is the total. Leave out the n trials that you have run.": (
@@ -958,6 +1026,10 @@ EXERCISES["8.3"] = Exercise(
         "here a score equals the threshold, which counts as covered.": [
             (np.array([3.0, 0.75]), 0.25, 1.0)
         ],
+        "here the threshold falls below 0. Let it, since the proof adds up every move.": [
+            (np.array([0.5, 0.125, 0.125, 0.125]), 0.375, 1.0),
+            (np.zeros(2), 0.25, 1.0),
+        ],
     },
     {
         "a miss should raise the threshold, and yours lowers it.": (
@@ -986,6 +1058,9 @@ EXERCISES["8.4"] = Exercise(
         ],
         "here even a loss of 0 on every row proves too little, so return np.inf.": [
             (LOSSES, GRID, 0.04)
+        ],
+        "here the second column gives exactly alpha, and that is enough.": [
+            (np.array([[1, 0.5, 0], [1, 0.5, 0], [1, 0, 0]]), np.array([0.1, 0.2, 0.3]), 0.5)
         ],
     },
     {

@@ -11,6 +11,7 @@ from cpopda.bands.limits import band_limits
 from cpopda.base.legacy import keep_old_paths
 from cpopda.base.messages import GuaranteeWarning
 from cpopda.conformal.beyond import cross_calibration as _cross  # noqa: F401  (a kind of file)
+from cpopda.base.signatures import shorten_signatures as _shorten
 from cpopda.conformal.beyond.online import OnlineCalibration
 from cpopda.conformal.beyond.recall import RecallControl, control_recall
 from cpopda.conformal.beyond.risk import RiskControl, control_risk
@@ -113,6 +114,7 @@ __all__ = [
 ]
 
 keep_old_paths()
+_shorten(*globals().values(), *vars(datasets).values())
 
 # The adapters inherit from scikit-learn, which is optional and slow to load: import them on use.
 _ADAPTERS = ["ConformalClassifier", "ConformalRegressor"]
@@ -141,6 +143,7 @@ else:
         require("sklearn", "sklearn")
         from cpopda.selection import adapters
 
+        _shorten(*vars(adapters).values())
         return getattr(adapters, name)
 
     def __dir__() -> list[str]:

@@ -422,6 +422,9 @@ WRONG["5.4"] = {
     "with one model": lambda g, m, d: ceil(log(2 * m / d) / (2 * g**2)),
     "one model works": lambda g, m, d: count_until(lambda n: proven_gap(n, np.log10(m), d) <= g),
     "counting at 1": lambda g, m, d: count_until(lambda n: n > 1 and proven_gap(n, log(m), d) <= g),
+    "the same n_tr": lambda g, m, d: count_until(
+        lambda n: cpopda.beta_pac_bayes(n + (n == 1), delta=d, kl=log(m)) <= g * n**0.5
+    ),
     "is the logarithm": lambda g, m, d: count_until(lambda n: proven_gap(n, m, d) <= g),
     "2 * n_tr - 1": lambda g, m, d: count_until(lambda n: log(4 * n * m / d) / (2 * n) <= g**2),
     "square root": lambda g, m, d: count_until(lambda n: proven_gap(n, log(m), d) ** 2 <= g),

@@ -16,8 +16,7 @@ def shorten_signatures(*items: object) -> None:
             continue
         if inspect.isclass(item):
             members = (member for base in item.__mro__ for member in vars(base).values())
-            methods = (getattr(member, "__func__", member) for member in members)
-            shorten_signatures(*filter(inspect.isfunction, methods))
+            shorten_signatures(*filter(inspect.isfunction, map(inspect.unwrap, members)))
         elif inspect.isfunction(item) and "__signature__" not in vars(item):
             given = inspect.signature(item).parameters.values()
             plain = inspect.Signature([each.replace(annotation=each.empty) for each in given])

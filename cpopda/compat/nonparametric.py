@@ -27,6 +27,7 @@ from cpopda.base.checks import (
     check_vector,
     check_within,
 )
+from ..base.signatures import shorten_signatures
 from cpopda.compat.arguments import (
     check_budgets,
     check_generator,
@@ -298,3 +299,6 @@ class EmpiricalDistribution:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         sides = envelope(ordered, *_limits(n, level, method), point._bounds)
         return point._side(sides.lower, order), point, point._side(sides.upper, order)
+
+# %% ../../nbs/compat/04_nonparametric.ipynb #f63cd7d9
+shorten_signatures(*globals().values())

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.checks import Floats, as_floats, check_choice, check_count, check_flag
+from ..base.signatures import shorten_signatures
 from cpopda.compat.arguments import (
     check_budgets,
     check_generator,
@@ -249,3 +250,6 @@ class NoisyQuadraticDistribution(_Quadratic):
         if atol is not None and scalar(atol, "atol") < 0:
             raise ValueError(f"atol must be at least 0, not {atol!r}.")
         return self._average(ns, minimize)
+
+# %% ../../nbs/compat/08_parametric.ipynb #e78dacbf
+shorten_signatures(*globals().values())

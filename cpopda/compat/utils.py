@@ -17,6 +17,7 @@ from scipy import special
 
 from ..bands.intervals import equal_tailed, highest_density, outside_end
 from ..base.checks import Floats, as_floats, check_number, check_positive
+from ..base.signatures import shorten_signatures
 from .arguments import insist, probabilities, probability, scalar, whole_numbers
 
 # %% ../../nbs/compat/03_utils.ipynb #6ecc70d1
@@ -206,3 +207,6 @@ def sort_by_first(*args: ArrayLike) -> tuple[NDArray[Any], ...]:
         raise ValueError(f"args must be vectors of one length, but have shapes {shapes}.")
     order = np.argsort(insist(keys, keys == keys, "args[0]", "sortable"), kind="stable")
     return tuple(array[order] for array in arrays)
+
+# %% ../../nbs/compat/03_utils.ipynb #3049a067
+shorten_signatures(*globals().values())

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.checks import check_vector
+from ..base.signatures import shorten_signatures
 from .arguments import insist, probability
 
 if TYPE_CHECKING:
@@ -84,3 +85,6 @@ def plot_distribution(
     pair[1].ecdf(scores)
     pair[1].set(title="CDF", xlabel=f"${name}$", ylabel="cumulative probability")
     return pair[0].figure, pair
+
+# %% ../../nbs/compat/05_visualization.ipynb #bdb02c0f
+shorten_signatures(*globals().values())

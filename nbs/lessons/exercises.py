@@ -697,6 +697,9 @@ EXERCISES["5.4"] = Exercise(
             (2.1, 1, 0.05),
             (3, 1, 0.05),
         ],
+        "one row is just too few here. Use the same n_tr in beta and under the root.": [
+            (2, 1, 0.05)
+        ],
     },
     {
         "the choice among the models has a price: kl = log(models).": (

@@ -283,7 +283,7 @@ def test_saved_groups_that_are_spelled_alike_stay_apart(run):
 
 def test_an_ending_that_promises_another_format_is_refused(run, rows):
     run(*CALIBRATE, *LAC_SCORE)
-    for name in ("out.parquet", "out.XLSX", "out.json", "out.tsv", "out.csv.gz"):
+    for name in ("out.feather", "out.XLSX", "out.json", "out.tsv", "out.csv.gz"):
         assert "End the name in .csv" in run("predict", *NEW, "-o", name, status=2).err
     for name in ("out.csv", "out.pkl"):
         assert "End the name in .json" in run(*CALIBRATE, *LAC_SCORE, "-o", name, status=2).err

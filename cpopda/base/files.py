@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -33,9 +33,6 @@ def _writing(path: Any) -> Iterator[None]:
 @contextmanager
 def together() -> Iterator[None]:
     """Hold back what the block writes with `replacing`, and put it all in place if it succeeds."""
-    if _WAITING.get(None) is not None:  # an outer block will
-        yield
-        return
     token = _WAITING.set(waiting := {})
     with ExitStack() as tidying:
         try:
@@ -68,7 +65,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(f"Cannot write {path}: it is a folder or a device. Name a file.")
     if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise PermissionError(f"Cannot write {path}: it is read-only. Choose another name.")
-    with together(), _writing(path), ExitStack() as unfinished:
+    block = together() if _WAITING.get(None) is None else nullcontext()
+    with block, _writing(path), ExitStack() as unfinished:
         file: Any = unfinished.enter_context(tempfile.TemporaryFile(dir=target.parent))
         yield file
         file.seek(0)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['NAMED_SCORES', 'SETTINGS', 'score_of', 'add_score_settings', 'prediction_columns', 'prediction_matrix', 'labels_of',
-           'groups_of', 'named_columns', 'row_options', 'in_table', 'labelled_table', 'labelled_rows', 'add_columns',
-           'add_target', 'add_strata', 'add_labelled_rows']
+           'holds_labels', 'one_hot', 'check_no_empty_rows', 'groups_of', 'named_columns', 'row_options', 'in_table',
+           'labelled_table', 'labelled_rows', 'add_columns', 'add_target', 'add_strata', 'add_labelled_rows']
 
 # %% ../../nbs/cli/08_predictions.ipynb #3cefbe65
 import contextlib
@@ -25,7 +25,7 @@ from ..base.messages import progress, warn
 from .classes import as_values, classes_of, known_names, names_in, spelled
 from .options import Parser
 from ..conformal.scores.intervals import Lp
-from ..conformal.scores.labels import RAPS, LabelScore, Score
+from ..conformal.scores.labels import RAPS, LabelScore, Score, ZeroOne
 from ..conformal.scores.names import SCORES
 from ..io.tables.cells import as_cells, tidy
 from ..io.tables.sources import read_table
@@ -115,6 +115,29 @@ def labels_of(
     return as_cells(known.get(text, text) for text in texts)
 
 
+def holds_labels(table: Table, column: str, n_classes: int) -> bool:
+    """Say whether one column of predictions cannot be the probability of one of two classes."""
+    values = table.clues(column)
+    return n_classes > 2 or np.isnan(values).all() or bool(((values < 0) | (values > 1)).any())
+
+
+def one_hot(table: Table, column: str, classes: Sequence[Any]) -> NDArray[np.bool_]:
+    """Return a column of predicted labels as a row for each, which is true at its class."""
+    places = {label: index for index, label in enumerate(classes)}
+    found = np.fromiter(map(places.__getitem__, labels_of(table, column, classes)), np.int64)
+    return np.asarray(found[:, None] == np.arange(len(classes)))
+
+
+def check_no_empty_rows(table: Table) -> None:
+    """Refuse a row that the reader skipped, since the answers below it would move up a line."""
+    line = min(table.facts.get("empty", np.inf), table.facts.get("blank", np.inf))
+    if line < table.places.max(initial=0):
+        place = f"{table.source}, {table.unit} {line}"
+        raise ValueError(f"{place} has no predictions. Fill them in, or remove the row.")
+    if line := table.facts.get("empty"):
+        warn(f"{table.source} is empty from {table.unit} {line} on, and those rows get no answer.")
+
+
 def groups_of(table: Table, column: str, names: Sequence[Any] = ()) -> NDArray[Any]:
     """Return each row's group, spelled as in `names` if it is one of them."""
     texts = names_in(table, column)
@@ -195,12 +218,26 @@ def labelled_table(arguments: Namespace) -> Iterator[tuple[dict[str, Any], list[
     table = read_table(arguments.file, sheet=arguments.sheet, expected=arguments.target)
     named, classes = named_columns(table, arguments), arguments.classes
     columns = prediction_columns(table, arguments.predictions, list(named.values()))
-    if for_labels := isinstance(score, LabelScore):
-        classes = classes_of(columns, set(names_in(table, named["y"])), classes)
-        y = labels_of(table, named["y"], classes)
+    rows: dict[str, Any] = {}
+    if isinstance(score, LabelScore):
+        labels = set(names_in(table, named["y"]))
+        count = len(classes or {spelled(label).casefold() for label in labels})
+        if (
+            isinstance(score, ZeroOne)
+            and not columns[1:]
+            and holds_labels(table, columns[0], count)
+        ):
+            guesses = set(filter(tidy, names_in(table, columns[0])))
+            true = sorted({spelled(label): label for label in sorted(labels)}.values())
+            classes = classes or [*true, *sorted(guesses - known_names(guesses, true).keys())]
+            rows["predictions"] = one_hot(table, columns[0], classes)
+        else:
+            classes = classes_of(columns, labels, classes)
+        rows["y"] = labels_of(table, named["y"], classes)
     else:
-        y = table.numbers(named["y"], allow_missing=False)
-    rows = {"predictions": prediction_matrix(table, columns, for_labels), "y": y}
+        rows["y"] = table.numbers(named["y"], allow_missing=False)
+    if "predictions" not in rows:
+        rows["predictions"] = prediction_matrix(table, columns, isinstance(score, LabelScore))
     rows |= row_options(table, arguments, named)
     with in_table(table, columns, named):
         yield {**rows, "score": score, "classes": classes}, columns
@@ -217,8 +254,9 @@ def add_columns(parser: Parser, *, required: bool) -> None:
     """Add the options that say where in a table the predictions are."""
     add = parser.add_argument
     columns = (
-        "a probability for each class, such as 'p_*', or one for the second of two classes; one "
-        "prediction (absolute, lp); centre and scale (normalized); or low and high (cqr)"
+        "a probability for each class, such as 'p_*', or one for the second of two classes; the "
+        "predicted label (zero_one); one prediction (absolute, lp); centre and scale (normalized); "
+        "or low and high (cqr)"
     ) + "; default: the columns that were calibrated" * (not required)
     add("--predictions", required=required, nargs="+", metavar="COLUMN", help=columns)
     add("--classes", nargs="+", metavar="LABEL", help="each column's class; default: from its name")

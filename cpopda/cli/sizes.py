@@ -24,6 +24,7 @@ from cpopda.cli.predictions import (
     add_strata,
     in_table,
     labelled_table,
+    one_hot,
     prediction_matrix,
 )
 from ..conformal.scores.inputs import check_setting, read_rows
@@ -87,6 +88,8 @@ def read_unlabelled(arguments: Namespace, rows: Mapping[str, Any], columns: list
     """Return the predictions in --holdout, from the columns that the labelled rows used."""
     table = read_table(arguments.holdout, expected=columns[0])
     found = [table.column(name) for name in columns]
+    if rows["predictions"].dtype == bool:
+        return one_hot(table, found[0], rows["classes"]).astype(float)
     matrix = prediction_matrix(table, found, for_labels=rows["classes"] is not None)
     with in_table(table, found, {}):
         read_rows(*check_setting(matrix, rows["score"]), None).mean_size(np.zeros(1))

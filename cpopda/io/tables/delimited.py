@@ -154,11 +154,16 @@ def from_rows(
     rows: Iterable[Row], source: str, unit: str, expected: str | None, length: int, hint: str = ""
 ) -> Table:
     """Make a table from about `length` numbered rows. `hint` is the likely decimal mark."""
-    rows = iter(rows)
-    sample = list(islice((x for x in rows if not is_filler(x[1]) or x[1] == [""]), SAMPLE))
+    rows, sample, skipped = iter(rows), list[Row](), dict[tuple[int, int], Row]()
+    while len(sample) < SAMPLE and (row := next(rows, None)):
+        if not is_filler(row[1]) or row[1] == [""]:
+            sample.append(row)
+        else:  # one of each width will stand for a run of them
+            skipped.setdefault((len(sample), len(row[1])), row)
     header, names, mark = find_layout([x for x in sample if span(x[1])], source, unit, expected)
     check_shape(source, length, width := len(names))
-    rows, stores, lines = chain((row for row in sample if row[0] > header), rows), [], []
+    opening = sorted(row for row in [*sample, *skipped.values()] if row[0] > header)
+    rows, stores, lines, facts = chain(opening, rows), [], [], dict[str, Any]()
     for first in rows:
         flat: list[Any] = []
         kept = []
@@ -167,12 +172,16 @@ def from_rows(
             if is_plain or holds_data(cells, width, f"{source}, {unit} {line}"):
                 flat += cells if is_plain else cells[:width]
                 kept.append(line)
+            elif not cells and (width == 1 or unit == "row"):
+                facts.setdefault("blank", line)
+            elif len(cells) >= width > 1 and not span(cells[1:]):
+                facts.setdefault("empty", line)
         if kept:
             stores.append([packed(flat[index::width]) for index in range(width)])
             lines.append(np.array(kept))
     places = np.concatenate(lines or [np.arange(0)])
     fetch = lru_cache(1 + 999_999 // (1 + len(places)))(partial(unpacked, stores))
-    table = Table(source, names, fetch, places, unit, mark, mark == hint)
+    table = Table(source, names, fetch, places, unit, mark, mark == hint, facts=facts)
     pieces = zip(stores, lines, strict=True)
     batches = [replace(table, fetch=partial(unpacked, [x]), places=own) for x, own in pieces]
     return replace(table, batches=batches)
@@ -208,7 +217,7 @@ def split_rows(contents: Contents, separator: str) -> Iterator[Row]:
         for text in progress(contents.passages(), f"Reading {source}", contents.megabytes):
             check_limit(source, size, "characters in one row")
             size += len(text)
-            yield ["\n" if line.isspace() else line for line in io.StringIO(text)]
+            yield ["\n" if x.isspace() and separator not in x else x for x in io.StringIO(text)]
         if reader.line_num >= start:
             raise ValueError(
                 f"{source}, line {start} opens a quote that never closes. "

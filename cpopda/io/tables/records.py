@@ -80,6 +80,8 @@ def from_frame(frame: Any, source: str) -> Table:
     def fetch(index: int) -> Cells:
         series = frame.iloc[:, index]
         series = series.dt.tz_convert(None) if getattr(series.dtype, "tz", None) else series
+        if series.dtype.kind in "iu" and series.hasnans:  # floats would round long ids
+            return np.asarray(series.to_numpy(object, na_value=None))
         return np.asarray(series.to_numpy())
 
     levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]

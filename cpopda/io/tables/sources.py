@@ -75,7 +75,8 @@ def from_workbook(contents: Contents, part: Part, expected: str | None) -> list[
     def table(title: str) -> Table:
         name, rows = f"{source} (sheet {title!r})" if len(sheets) > 1 else source, sheets[title]
         check_shape(name, len(rows), width := max(map(len, rows.values()), default=0))
-        padded = ((number, (*row, *[""] * (width - len(row)))) for number, row in rows.items())
+        numbers = sorted({*rows, *(number + 1 for number in rows)})  # and the first of each gap
+        padded = ((x, (*rows[x], *[""] * width)[:width] if x in rows else ()) for x in numbers)
         return from_rows(padded, name, "row", expected, len(rows))
 
     def has_numbers(title: str) -> bool:
@@ -103,8 +104,10 @@ def from_parquet(contents: Contents) -> Table:
         check_limit(source, sum(chunk.num_values for chunk in chunks), "cells")
         # As a dictionary, a long text that every row repeats is held only once.
         file = parquet.ParquetFile(contents.file, read_dictionary=range(about.num_columns))
-        frame = file.read(use_threads=False).to_pandas()
-    return from_frame(frame, source)
+        stored = file.read(use_threads=False)
+        frame = stored.to_pandas(integer_object_nulls=True)  # floats would round long ids
+        facts = {"arrow": stored, "schema": parquet.read_schema(contents.file)}
+    return replace(from_frame(frame, source), facts=facts)
 
 
 def from_file(source: Any, name: str, part: Part, expected: str | None) -> list[Table]:
@@ -152,7 +155,9 @@ def from_object(source: Any) -> Table:
         import pandas as pd  # Polars' own to_pandas would need pyarrow
 
         columns = source if kind != "Series" else source.to_frame()
-        return from_object(pd.DataFrame(columns.to_dict(as_series=False)))
+        return from_object(pd.DataFrame(columns.to_dict(as_series=False), dtype=object))
+    if type(source).__module__.startswith("pyarrow") and hasattr(source, "to_pandas"):
+        return from_object(source.to_pandas(integer_object_nulls=True))
     if hasattr(source, "to_pandas"):
         return from_object(source.to_pandas())
     if isinstance(source, Mapping):

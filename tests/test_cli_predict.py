@@ -135,7 +135,11 @@ def test_a_row_with_no_predictions_is_refused(predict, text, place):
 
 
 def test_blank_lines_that_move_no_row_are_skipped(predict):
-    for text in ("Title,\n,\nid,guess\n1,0\n\n3,1\n\n", "guess\n0\n1\n\n", "id,guess\n1,0\n3,1\n,\n"):
+    for text in (
+        "Title,\n,\nid,guess\n1,0\n\n3,1\n\n",
+        "guess\n0\n1\n\n",
+        "id,guess\n1,0\n3,1\n,\n",
+    ):
         Path("in.csv").write_text(text)
         out, err = predict("in.csv", "--keep")
         assert out.split() == ["lower,upper", "-8.0,8.0", "-7.0,9.0"]

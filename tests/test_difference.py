@@ -11,12 +11,14 @@ from scipy import special, stats
 import cpopda
 from cpopda import Trials, compare
 from cpopda.base.words import p_text
+from cpopda.tuning.measures.contests import Question
 from cpopda.tuning.reporting.differences import difference
 
 
 def gap_of(a, b, budget, **options):
     """Ask as a comparison would, without the cost of its bands."""
-    return difference({"a": a, "b": b}, "a", "b", budget, **options)
+    confidence = options.pop("confidence", 0.95)
+    return difference({"a": a, "b": b}, {}, "a", "b", Question(budget, **options), confidence)
 
 
 @pytest.mark.parametrize(

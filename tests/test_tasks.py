@@ -69,7 +69,7 @@ def test_ranks_follow_each_tasks_direction_and_share_ties():
     result = compare_tasks(tasks, budget=1)
     assert result.mean_rank == {"a": 2, "b": 1.75, "c": 2.25}
     assert result.to_frame().point.tolist() == [3, 1, 1, 3, 1, 2]
-    assert "on down, lower score is better" in " ".join(result.to_latex().split())
+    assert "higher is better, except on down" in " ".join(result.to_latex().split())
 
 
 def test_each_cell_is_its_curve_at_that_one_budget():

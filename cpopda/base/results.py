@@ -11,7 +11,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,6 +56,7 @@ class Result(Stored, ABC):
     """What all results share. A subclass writes `_table`, `_contents` and `_summary`."""
 
     doubts: tuple[Doubt, ...] = ()
+    _borrowed: ClassVar[tuple[str, ...]] = ()  # the arrays that are too large to copy
 
     @abstractmethod
     def _table(self) -> Mapping[str, Any]:
@@ -143,7 +144,7 @@ class Result(Stored, ABC):
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and name not in self._borrowed:
                 object.__setattr__(self, name, frozen(value))
 
     def __repr__(self) -> str:

@@ -51,7 +51,7 @@ def _paragraph(text: str) -> str:
 
 # %% ../../nbs/base/04_summaries.ipynb #0f2037e8
 _NUMBER = r"[-+]?(?:inf|\d[\d,]*(?:\.\d*)?(?:e[-+]\d+)?)"
-_CELL = re.compile(rf"(.*?) ?(\[{_NUMBER}, {_NUMBER}\])?(?: ([-+*]))?", re.DOTALL)
+_CELL = re.compile(rf"(.*?) ?(\[{_NUMBER}, {_NUMBER}\])?(?: ([-+*†]))?", re.DOTALL)
 
 
 def _parts(cell: str) -> tuple[str, ...]:
@@ -68,6 +68,7 @@ def _math(numbers: str) -> str:
 def _latex_cell(cell: str, is_bold: bool) -> tuple[str, str]:
     """Typeset a cell's value with its mark, and its interval. Numbers are mathematics."""
     value, interval, mark = _parts(cell)
+    mark = mark.replace("†", r"\dagger")
     if re.fullmatch(_NUMBER, value):
         value = rf"$\mathbf{{{_math(value)}}}$" if is_bold else f"${_math(value)}$"
     else:

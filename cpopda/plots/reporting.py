@@ -80,13 +80,13 @@ def draw_rows(
     return ax
 
 
-def draw_gap(ax: Axes | None, sides: Floats, title: str, xlabel: str) -> Axes:
-    """Draw one interval for a difference, with a line at zero."""
+def draw_gap(ax: Axes | None, sides: Floats, title: str, xlabel: str, even: float = 0) -> Axes:
+    """Draw one interval for a difference, with a line where the models are `even`."""
     is_new, ax = ax is None, get_axes(ax)
     if is_new:
         ax.figure.figure.set_size_inches(6.4, 2.2)
-    view = robust_range(np.append(sides, 0), sides)
-    ax.axvline(0, color="0.4", linestyle=":", linewidth=1)
+    view = robust_range(np.append(sides, even), sides)
+    ax.axvline(even, color="0.4", linestyle=":", linewidth=1)
     draw_interval(ax, sides, 0, view, 0)
     ax.spines["left"].set_visible(False)
     ax.set(xlim=view, ylim=(-1, 1), yticks=[], xlabel=literal(xlabel))

@@ -44,6 +44,8 @@ from cpopda.tuning.comparing.models import (
 from .tables import columns_of, notes_of, summary_of, thinned
 from .verdicts import findings, verdict_of
 from ..interface import Curve
+from ..measures.contests import question_of
+from ..measures.pairs import Keys, keys_of
 from ..reporting.differences import Difference, difference
 from ..reporting.listed import check_basis, check_budgets
 from ..stopping.anytime import unbroken_run
@@ -91,6 +93,7 @@ class Comparison(Result):
     anytime: bool = False
     doubts: tuple[Doubt, ...] = ()
     _shared: tuple[str, ...] = ()  # the models that share trials with another
+    _keys: tuple[Keys, ...] = ()
 
     @property
     def curves(self) -> dict[str, Any]:
@@ -108,27 +111,57 @@ class Comparison(Result):
         lead = replace(self._standings, curves=pair).at(check_positive(budget, "budget")).lead(a, b)
         return unwrap(np.array(GRADES)[lead.clip(0)])
 
-    def difference(self, a: str, b: str, budget: float, *, confidence: float = 0.95) -> Difference:
-        """Return how far `a`'s curve is above `b`'s at one budget, chosen beforehand.
+    def difference(
+        self,
+        a: str,
+        b: str,
+        budget: float | str,
+        *,
+        confidence: float = 0.95,
+        measure: str = "curve",
+        paired: bool = False,
+    ) -> Difference:
+        """Test `a` against `b` at one budget. Choose every argument before you see the scores.
 
-        The result has a guaranteed interval at this `confidence`, a one-sided p-value that is
-        small when `a` is better, and the estimated chance that `a`'s search beats `b`'s.
+        Parameters
+        ----------
+        a, b : str
+            Two of the models.
+        budget : float or "all"
+            In the unit of `by`. "all" compares the models that the whole searches chose, which
+            needs repeated runs, or else `test_rows` and ``measure="mean"``.
+        confidence : float
+            The confidence of the interval.
+        measure : {"curve", "wins", "mean"}
+            "curve" is the gap between the two curves, and is guaranteed. "wins" is the chance
+            that a search of `a` beats one of `b`, which is approximate but shows a lead sooner.
+            "mean" is the gap in mean score, which is approximate. On test scores it also allows
+            for the luck of the test set, if the `Trials` have `test_rows`.
+        paired : bool
+            Whether each run of `a` shares a data split or a seed with one run of `b`. Runs in
+            dictionaries are paired by key, and runs in lists by position. It makes "wins"
+            guaranteed, and cannot be used with "curve".
+
+        Returns
+        -------
+        Difference
+            With an interval, and a one-sided p-value that is small when `a` is better.
         """
-        if any(costs is None for costs in self._costs.values()):
-            raise ValueError("This comparison was stored without its costs. Run compare again.")
-        return difference(
-            dict(zip(self.names, self._models, strict=True)),
-            a,
-            b,
-            budget,
-            confidence=confidence,
-            by=self.by,
-            on=self.on,
-            statistic=self._curves[0].statistic,
-            bounds=self._bounds,
-            unit=self.unit,
-            anytime=self.anytime,
-        )
+        if self.anytime:
+            raise ValueError(
+                "A p-value needs a number of trials that was fixed beforehand, and anytime=True "
+                "says that it was not. If it was, compare without anytime. If not, read the "
+                "evidence from these bands, or use cpopda.race."
+            )
+        asked = {"by": self.by, "on": self.on, "statistic": self._curves[0].statistic}
+        question = question_of(budget, measure, paired, bounds=self._bounds, **asked)
+        if any(x is None for x in self._costs.values()) or (paired and not self._keys):
+            raise ValueError(
+                "This comparison was stored without its costs or its runs' keys. Run compare again."
+            )
+        models = dict(zip(self.names, self._models, strict=True))
+        keys = dict(itertools.zip_longest(self.names, self._keys))
+        return difference(models, keys, a, b, question, confidence, self.unit)
 
     @property
     def verdict(self) -> str:
@@ -331,4 +364,5 @@ def compare(
         anytime,
         _doubts_of(dict(zip(checked, curves, strict=True))) + shared_doubts(twins),
         tuple(itertools.chain(*twins)),
+        tuple(map(keys_of, models.values())),
     )

@@ -102,6 +102,6 @@ def shared_doubts(pairs: Sequence[tuple[str, str]]) -> tuple[Doubt, ...]:
     """Raise a doubt for each pair of models that share trials."""
     said = (
         "begin with the same scores, as searches with one seed do. A comparison needs independent "
-        "searches: give each its own seed."
+        "searches: give each its own seed, or test runs that share one with paired=True."
     )
     return raised(*(Doubt("shared_trials", f"{a} and {b} {said}") for a, b in pairs))

@@ -7,7 +7,7 @@ __all__ = ['ROUNDING', 'history', 'results_at', 'Histories', 'OptimizerCurve', '
 
 # %% ../../../nbs/tuning/reporting/05_optimizer.ipynb #35c6b9e0
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ...bands.counts import fewest_draws
 from ...bands.future import check_statistic
-from ...base.checks import Floats, check_fraction
+from ...base.checks import Floats, Ints, check_fraction
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..arguments import Sample
@@ -56,7 +56,7 @@ def history(sample: Sample, by: str, on: str) -> Floats:
 
 
 def results_at(histories: Sequence[Floats], budgets: Floats, longest: float, unit: str) -> Floats:
-    """Return a row for each budget, with every run's result there in rising order."""
+    """Return a row for each budget, with every run's result there."""
     if budgets.max(initial=0) > longest * ROUNDING:
         raise ValueError(
             f"A budget of {budgets.max():,.10g} {unit} is beyond the shortest run, which ends at "
@@ -70,25 +70,35 @@ def results_at(histories: Sequence[Floats], budgets: Floats, longest: float, uni
         if (missing := np.isnan(scores[held])).any():
             wins = f"leads run {run} on validation at a budget of {budgets[missing][0]:,.10g}"
             raise missing_test_score(int(trials[held][missing][0]), wins)
-    return np.sort(results, axis=1)
+    return results
 
 
 class Histories:
     """Repeated runs, made ready for one question: `by` trials or cost, and `on` which score."""
 
-    def __init__(self, runs: Sequence[Trials], by: str, on: str, bounds: Any) -> None:
+    def __init__(
+        self, runs: Sequence[Trials], by: str, on: str, bounds: Any, *, whole: bool = False
+    ) -> None:
+        if whole:  # only each run's final winner matters, which an infinite budget finds
+            runs, by = [replace(run, n_before_pending=None) for run in runs], "trials"
         samples = samples_of(runs, bounds)
         self.bounds, self.direction = samples[0].bounds, samples[0].direction
         self.unit = "trials" if by == "trials" else shared_name(runs, "cost") or "cost"
         self.each = tuple(history(sample, by, on) for sample in samples)
-        self.longest = longest_budget(runs, by)
+        self.longest = np.inf if whole else longest_budget(runs, by)
         metric = shared_name(runs, "test_metric" if on == "test" else "metric")
-        doubts = (*run_doubts(runs), *(direction_doubts(samples) if on == "test" else ()))
+        doubts = (*run_doubts(runs, whole), *(direction_doubts(samples) if on == "test" else ()))
         self.origin = Origin(counted(len(runs), "run"), metric, run_notes(runs), doubts)
+
+    def winners(self, budget: float) -> tuple[Floats, Ints]:
+        """Return each run's upward result at a budget, and its trial, which is -1 for none."""
+        (results,) = results_at(self.each, np.array([budget]), self.longest, self.unit)
+        trials = [trials[spent <= budget * ROUNDING][-1] for spent, _, trials in self.each]
+        return results, np.array(trials, dtype=int)
 
     def draws(self, budgets: Floats, level: float) -> list[Draws]:
         """Return the runs' upward results at each budget."""
-        results = results_at(self.each, budgets, self.longest, self.unit)
+        results = np.sort(results_at(self.each, budgets, self.longest, self.unit))
         return [Draws(x, x, level, self.direction.ends(self.bounds), len(x)) for x in results]
 
 # %% ../../../nbs/tuning/reporting/05_optimizer.ipynb #0cd2a35f
@@ -167,7 +177,7 @@ class OptimizerCurve(ListedCurve):
             return super()._sides(k)
         bounds = self._direction.ends(self.bounds)
         lower, _, upper = self._direction.sides(self._band)
-        results = results_at(self._histories, k.ravel(), self._longest, self.unit)
+        results = np.sort(results_at(self._histories, k.ravel(), self._longest, self.unit))
         points = [Draws(x, x, self._level, bounds, len(x)).estimate() for x in results]
         upward = (
             np.append(bounds[0], lower)[np.searchsorted(self.budgets, k, side="right")],

@@ -165,7 +165,7 @@ def _is_best_first(run: Trials) -> bool:
     return bool((scores[:-1] >= scores[1:]).all())
 
 
-def run_doubts(runs: Sequence[Trials]) -> tuple[Doubt, ...]:
+def run_doubts(runs: Sequence[Trials], any_order: bool = False) -> tuple[Doubt, ...]:
     """Return the doubts that still apply when only the runs need to be independent."""
     found = []
     if copies := twins(runs, min(100, *(len(run.scores) for run in runs))):
@@ -177,7 +177,8 @@ def run_doubts(runs: Sequence[Trials]) -> tuple[Doubt, ...]:
                 "the limits too narrow: keep one of each, and give every run its own seed.",
             )
         )
-    if all(map(_is_best_first, runs)) and sum(len(set(x.scores)) - 1 for x in runs) >= 12:
+    is_sorted = not any_order and all(map(_is_best_first, runs))
+    if is_sorted and sum(len(set(x.scores)) - 1 for x in runs) >= 12:
         found.append(
             Doubt(
                 "sorted_runs",

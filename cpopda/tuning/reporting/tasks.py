@@ -15,34 +15,41 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...bands.future import check_statistic
-from cpopda.base.checks import (
-    Bools,
-    Floats,
-    check_choice,
-    check_fraction,
-    check_number,
-    check_positive,
-)
+from ...base.checks import Bools, Bounds, Floats, check_bounds, check_choice, check_fraction
 from ...base.doubts import Doubt
 from ...base.messages import progress
 from ...base.results import Result
 from ...base.summaries import Summary
-from ...base.words import counted, format_numbers, joined, percent
-from ..comparing.lineups import Lineup, attributed, few, shared_doubts, shared_trials
+from ...base.words import counted, fixed, format_numbers, joined, percent
+from ..comparing.lineups import Lineup, attributed, few
 from cpopda.tuning.comparing.models import (
     Model,
     allowing_for_drift,
     blamed_on,
     check_models,
-    runs_of,
     unit_of,
 )
 from ..direction import direction_of
-from .differences import budget_text, shortfall
-from .direct import DirectTest
+from cpopda.tuning.measures.contests import (
+    SPLITS,
+    Contest,
+    WinsContest,
+    contest_of,
+    luck_text,
+    question_of,
+    scarcity,
+)
+from ..measures.pairs import Keys, keys_of
+from ..measures.wins import averaged
+from cpopda.tuning.reporting.differences import (
+    Difference,
+    at_budget,
+    check_pair,
+    measured,
+    metric_words,
+)
 from .draws import gap
-from .listed import check_basis, quantity
-from .snapshot import Snapshot, lineup_of, snapshots_of
+from .listed import check_basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,14 +69,21 @@ def ranks_of(scores: Floats) -> Floats:
 
 # %% ../../../nbs/tuning/reporting/09_tasks.ipynb #523ee1a5
 def _written(sides: Floats) -> list[list[str]]:
-    """Write one task's numbers with just enough figures to show its narrowest interval."""
+    """Write one task's numbers to the same place, which is fine enough to show its intervals."""
     lower, point, upper = sides.T
     spans = np.append(gap(upper, lower), gap(point.max(), point.min()))
-    finest = spans[spans > 0].min(initial=np.inf)
-    largest = np.abs(sides[np.isfinite(sides)]).max(initial=0)
-    digits = math.ceil(math.log10(min(max(largest / finest, 1000), 1e9)))
-    words = [[format_numbers(np.array(x), digits).item() for x in cell] for cell in sides]
-    return [[word.replace("nan", "unknown") for word in cell] for cell in words]
+    largest = np.abs(point[np.isfinite(point)]).max(initial=0) or 1.0
+    spans = spans[np.isfinite(spans) & (spans > 1e-9 * largest)]
+    usual = np.median(spans) if len(spans) else largest
+    last = math.floor(math.log10(min(usual / 2, largest / 100.1)))  # the last place to show
+
+    def text(x: float) -> str:
+        if math.isfinite(x) and -7 < last < 0:
+            return fixed(x, -last)
+        digits = math.floor(math.log10(largest)) - last + 1
+        return str(format_numbers(np.array(x), digits)).replace("nan", "unknown")
+
+    return [[text(x) for x in cell] for cell in sides]
 
 
 def _rank_text(rank: float) -> str:
@@ -90,16 +104,17 @@ class TaskComparison(Result):
         left out if pruning leaves an estimate unknown (NaN). With no task left, each rank is NaN.
     wins, losses : dict of str to int
         How often each model is shown to be better, or worse, after Holm's correction. With a
-        baseline these count tasks, and leave the baseline out. Without one they count pairs of
-        a task and another model.
+        baseline these count tasks, and leave the baseline out. Otherwise they count pairs of
+        a task and another model, so ``wins[proposed]`` is the proposed model's total.
     tasks, names : tuple of str
         The tasks and the models.
     minimize : tuple of bool
         Each task's direction.
     guaranteed : bool
-        False if the intervals and tests are approximate, as for a single search that was pruned
-        or is compared by cost.
-    baseline, budget, unit, on, confidence, statistic
+        False if the tests are approximate.
+    luck : str
+        Which kinds of luck the tests allow for, in words.
+    baseline, proposed, budget, unit, on, confidence, statistic, measure, paired
         The question that was asked.
     notes, doubts : tuple of str
         What the searches' sources say that bears on the guarantee.
@@ -115,7 +130,7 @@ class TaskComparison(Result):
     tasks: tuple[str, ...]
     names: tuple[str, ...]
     baseline: str | None
-    budget: float
+    budget: float | str
     unit: str
     on: str
     confidence: float
@@ -126,8 +141,60 @@ class TaskComparison(Result):
     _metrics: tuple[str | None, ...]
     _sides: Floats  # by task, model, and (lower, point, upper)
     _p_values: Floats  # by task, winner and loser; NaN where there is no test
-    _caption: tuple[str, ...]
+    _caption: tuple[str, ...]  # the sizes of the searches, and then any conditions
     doubts: tuple[Doubt, ...] = ()
+    proposed: str | None = None
+    measure: str = "curve"
+    paired: bool = False
+    luck: str = luck_text()
+    _is_fixed: bool = False  # whether each cell is the score of one chosen model
+    _chances: Floats | None = None  # each test's chance of a win, if that is the measure
+    _models: tuple[dict[str, Model], ...] = ()
+    _keys: tuple[dict[str, Keys], ...] = ()
+    _bounds: Bounds | None = None
+
+    def overall(self, a: str, b: str) -> Difference:
+        """Return the chance that a search of `a` beats one of `b`, averaged over these tasks.
+
+        It uses the table's budget, pairing and confidence, whatever its measure. The interval is
+        approximate, and needs the searches on different tasks to be independent. The p-value is
+        not corrected for other tests, so choose the pair beforehand.
+        """
+        check_pair(a, b, self.names)
+        if not self._models:
+            raise ValueError("This table was stored without its trials. Run compare_tasks again.")
+        by = "trials" if self.unit == "trials" else "cost"
+        asked = question_of(
+            self.budget, "wins", self.paired, by=by, on=self.on, bounds=self._bounds
+        )
+        contests, chances = {}, []
+        for task, models, keys in zip(self.tasks, self._models, self._keys, strict=True):
+            with blamed_on(task, "Task"):
+                contests[task] = WinsContest({a: models[a], b: models[b]}, keys, asked)
+                chances.append(contests[task].chance(a, b))
+        chance = averaged(chances)
+        doubts = attributed({task: Contest.doubts(x) for task, x in contests.items()})
+        sizes, tasks = _sizes(contests.values()), counted(len(contests), "task")
+        metric = self._metrics[0] if len(set(self._metrics)) == 1 else None
+        return Difference(
+            **chance.estimate((1 - self.confidence) / 2)._asdict(),
+            **{x: getattr(self, x) for x in ("budget", "unit", "confidence", "paired", "on")},
+            a=a,
+            b=b,
+            minimize=all(self.minimize),
+            guaranteed=False,
+            quantity=measured(None, metric, self.on),
+            sample=f"{sizes} of each model on each of {tasks}",
+            luck=luck_text(pairs=self.paired),
+            measure="wins",
+            metric=metric,
+            win_chance=chance.point,
+            conditions=(
+                "The chance is averaged over these tasks, and says nothing about others.",
+                *[SPLITS] * self.paired,
+            ),
+            doubts=(*doubts, *scarcity({a: 1 / chance.share_a, b: 1 / chance.share_b})),
+        )
 
     @property
     def mean_rank(self) -> dict[str, float]:
@@ -194,18 +261,8 @@ class TaskComparison(Result):
     @property
     def _subject(self) -> str:
         metric = self._metrics[0] if len(set(self._metrics)) == 1 else None
-        return (
-            f"{quantity(self.statistic, metric, self.on)} at {budget_text(self.budget, self.unit)}"
-        )
-
-    @property
-    def _scales(self) -> dict[str, list[str]]:
-        """The tasks that have each metric and direction."""
-        scales: dict[str, list[str]] = {}
-        for task, metric, minimize in zip(self.tasks, self._metrics, self.minimize, strict=True):
-            better = f"{direction_of(minimize).better} {metric or 'score'} is better"
-            scales.setdefault(better, []).append(task)
-        return scales
+        what = measured(None if self._is_fixed else self.statistic, metric, self.on)
+        return f"{what} {at_budget(self.budget, self.unit)}"
 
     def _table(self) -> Mapping[str, Any]:
         columns = dict(
@@ -215,6 +272,10 @@ class TaskComparison(Result):
         if self.baseline is not None:
             base, adjusted = self.names.index(self.baseline), self._adjusted
             columns |= {"p_better": adjusted[:, :, base], "p_worse": adjusted[:, base]}
+        if self.proposed is not None:
+            own, adjusted = self.names.index(self.proposed), self._adjusted
+            columns |= {"p_proposed_better": adjusted[:, own]}
+            columns |= {"p_proposed_worse": adjusted[:, :, own]}
         return {
             "task": np.repeat(self.tasks, len(self.names)),
             "model": np.tile(self.names, len(self.tasks)),
@@ -227,6 +288,7 @@ class TaskComparison(Result):
         tests = [
             {"task": self.tasks[task], "a": self.names[a], "b": self.names[b]}
             | {"p_value": self._p_values[task, a, b], "adjusted": adjusted[task, a, b]}
+            | ({} if self._chances is None else {"win_chance": self._chances[task, a, b]})
             for task, a, b in np.argwhere(~np.isnan(adjusted))
         ]
         totals = {"mean_rank": self.mean_rank, "wins": self.wins, "losses": self.losses}
@@ -239,45 +301,71 @@ class TaskComparison(Result):
             "tests": tests,
         }
 
-    def _summary(self) -> Summary:
-        beats, wins, losses = self._beats, self.wins, self.losses
-        if self.baseline is None:
+    def _claims(self) -> tuple[str, str, Any, list[list[str]]]:
+        """Return the finding, the marks' meaning, each cell's mark, and the rows that sum up."""
+        beats, chosen = self._beats, self.proposed or self.baseline
+        if chosen is None:
+            count, pairs = int(beats.sum()), np.isfinite(self._p_values).sum() // 2
             marks = np.where(beats.sum(axis=2) == len(self.names) - 1, " *", "")
-            meaning = "A * marks a model that beats every other. Wins and losses count all pairs."
-        else:
-            base = self.names.index(self.baseline)
-            marks = np.where(beats[:, :, base], " +", np.where(beats[:, base], " -", ""))
-            meaning = f"A + marks a win against {self.baseline}, and a - marks a loss."
-        rows = []
-        for label, sides, signs in zip(self.tasks, self._sides, marks, strict=True):
-            cells = zip(_written(sides), signs, strict=True)
-            rows.append([label, *(f"{x} [{low}, {high}]{sign}" for (low, x, high), sign in cells)])
-        rows.append(["mean rank", *map(_rank_text, self.mean_rank.values())])
-        tallies = (f"{wins[x]} / {losses[x]}" if x in wins else "baseline" for x in self.names)
-        rows.append(["wins / losses", *tallies])
-        better = "; ".join(f"on {joined(tasks)}, {scale}" for scale, tasks in self._scales.items())
-        if len(self._scales) == 1:
-            better = str(direction_of(self.minimize[0]))
+            tallies = (f"{self.wins[x]} / {self.losses[x]}" for x in self.names)
+            finding = f"One model of a pair is shown to be better in {count} of {pairs} comparisons"
+            meaning = "A * marks a model that beats every other"
+            return finding, meaning, marks, [["wins / losses", *tallies]]
+        own, total = self.names.index(chosen), len(self.tasks) * (len(self.names) - 1)
+        turn = (0, 1, 2) if self.proposed else (0, 2, 1)  # to the side whose wins are counted
+        won, lost = beats.transpose(turn)[:, own], beats.transpose(turn)[:, :, own]
+        score = (
+            f"{won.sum()} of {counted(total, 'comparison')}, and worse in {lost.sum() or 'none'}"
+        )
+        sums = {"wins / losses": [*map("{} / {}".format, won.sum(0), lost.sum(0))]}
+        if self._chances is not None:
+            sums["chance of a win"] = [
+                f"{x:.2f}" for x in self._chances.transpose(turn)[:, own].mean(0)
+            ]
+        rows = [[label, *cells] for label, cells in sums.items()]
+        for row in rows:
+            row[0] += f" for {chosen}" * bool(self.proposed)
+            row[own + 1] = "" if self.proposed else "baseline"
+        if self.proposed:
+            finding = f"Against its rivals, {chosen} is shown to be better in {score}"
+            meaning = f"A * marks a rival that {chosen} beats, and a † one that beats it"
+            return finding, meaning, np.where(won, " *", np.where(lost, " †", "")), rows
+        finding = f"Against {chosen}, the other models are shown to be better in {score}"
+        meaning = f"A + marks a win against {chosen}, and a - marks a loss"
+        return finding, meaning, np.where(won, " +", np.where(lost, " -", "")), rows
+
+    def _summary(self) -> Summary:
+        finding, meaning, marks, sums = self._claims()
+        rows, bold, is_mixed = [], [], len(set(map(metric_words, self._metrics))) > 1
+        for row, (task, metric) in enumerate(zip(self.tasks, self._metrics, strict=True)):
+            written, ranks = _written(self._sides[row]), self._ranks[row]
+            pairs = zip(written, marks[row], strict=True)
+            cells = [f"{x} [{low}, {high}]{mark}" for (low, x, high), mark in pairs]
+            rows.append([f"{task} ({metric_words(metric)})" if is_mixed else task, *cells])
+            best = written[ranks.argmin()][1] if self._is_ranked[row] else None
+            bold += [(row, column) for column, x in enumerate(written, 1) if x[1] == best]
+        sums = [["mean rank", *map(_rank_text, self.mean_rank.values())], *sums]
+        better = str(direction_of(all(self.minimize)))
+        if 0 < len(lowered := [*itertools.compress(self.tasks, self.minimize)]) < len(self.tasks):
+            better += f", except on {joined(lowered)}"
         tests = counted(int(np.isfinite(self._p_values).sum()), "one-sided test")
+        basis = {"wins": "by the chance of a win, "}.get(self.measure, "")
         kind = "guaranteed" if self.guaranteed else "approximate"
         caption = [
-            f"{meaning} With Holm's correction for {tests}, "
-            f"the chance that any win or loss is false is at most {percent(1 - self.confidence)}. "
-            f"Each {percent(self.confidence)} interval holds on its own. Both are {kind}. "
-            "The points and ranks are estimates.",
-            f"{self._caption[0]} These claims are about these tasks and their data splits, and "
-            "say nothing about others.",
+            f"{meaning}, {basis}at {percent(self.confidence)} confidence after Holm's correction "
+            f"for {tests}.",
+            f"{self._caption[0]} Brackets are separate {percent(self.confidence)} intervals. The "
+            f"tests are {kind}, and allow for the luck of {self.luck}.",
             *self._caption[1:],
         ]
-        if unranked := [
-            x for x, ranked in zip(self.tasks, self._is_ranked, strict=True) if not ranked
-        ]:
+        if unranked := [*itertools.compress(self.tasks, ~self._is_ranked)]:
             caption.append(
                 f"The mean ranks leave out {few(unranked)}, where an estimate is unknown. To rank "
                 "a pruned search there, repeat it and pass its runs, or ask at a larger budget."
             )
-        title = f"The {self._subject}, on {counted(len(self.tasks), 'task')} ({better})"
-        return Summary(title, ["task", *self.names], rows, self.notes, caption)
+        title = f"{finding}, in {self._subject} ({better})."
+        header, table = ["task", *self.names], rows + sums
+        return Summary(title, header, table, self.notes, caption, bold=bold, totals=len(sums))
 
 # %% ../../../nbs/tuning/reporting/09_tasks.ipynb #3401d147
 def _check_tasks(tasks: Any, minimize: Any, bounds: Any) -> dict[str, dict[str, Model]]:
@@ -303,40 +391,37 @@ def _check_tasks(tasks: Any, minimize: Any, bounds: Any) -> dict[str, dict[str, 
     return {task: {name: every[task, name] for name in names} for task in checked}
 
 
-def _sizes(snapshots: Iterable[Snapshot]) -> str:
+def _sizes(contests: Iterable[Contest]) -> str:
     """Say how many trials or runs lie behind the results."""
     sizes: dict[str, set[int]] = {}
-    for x in snapshots:
-        sizes.setdefault(x.noun, set()).add(x.size)
-    spans = (
+    for size, noun in (x.size(name) for x in contests for name in x.models):
+        sizes.setdefault(noun, set()).add(size)
+    return " or ".join(
         f"{min(found):,} to " * (len(found) > 1) + counted(max(found), noun)
         for noun, found in sizes.items()
     )
-    return f"Each result comes from {' or '.join(spans)}."
 
 
-def _shortfalls(
-    snapshots: Mapping[str, Mapping[str, Snapshot]], p_values: Floats, alpha: float
-) -> list[str]:
+def _shortfalls(contests: Mapping[str, Contest], p_values: Floats, alpha: float) -> list[str]:
     """Name the tasks with no win whose most promising test could never have given one."""
     tested = p_values[~np.isnan(p_values)]
     miss = alpha / max(int(np.sum(holm(tested) > alpha)), 1)  # where the procedure stopped
     said = {}
-    for (task, models), found in zip(snapshots.items(), p_values, strict=True):
-        pair = (list(models.items())[i] for i in np.unravel_index(np.nanargmin(found), found.shape))
-        if np.nanmin(found) > miss and (sentences := shortfall(dict(pair), miss)[1]):
+    for (task, contest), found in zip(contests.items(), p_values, strict=True):
+        a, b = (list(contest.models)[i] for i in np.unravel_index(np.nanargmin(found), found.shape))
+        if np.nanmin(found) > miss and (sentences := contest.shortfall(a, b, miss)[1]):
             said[task] = sentences[0]
     if not said:
         return []
     (first, sentence), *others = said.items()
-    also = [f"The searches are also too small on {few(list(dict(others)))}."] if others else []
+    also = [f"The same goes for {few(list(dict(others)))}."] if others else []
     return [" ".join([f"{first}: {sentence}", *also])]
 
 
 def compare_tasks(
     tasks: Mapping[str, Mapping[str, Any]],
     *,
-    budget: float,
+    budget: float | str,
     baseline: str | None = None,
     confidence: float = 0.95,
     by: str = "trials",
@@ -344,6 +429,9 @@ def compare_tasks(
     bounds: tuple[float | None, float | None] | None = None,
     minimize: bool | None = None,
     statistic: str | float = "median",
+    measure: str = "curve",
+    paired: bool = False,
+    proposed: str | None = None,
 ) -> TaskComparison:
     """Compare several models on several tasks, with Holm's correction and mean ranks.
 
@@ -355,8 +443,9 @@ def compare_tasks(
         Each task's models, as `compare` takes them: one random search, or a list of runs of any
         search. Every task needs every model. Tasks may differ in their metric, and in the
         direction that their `Trials` record.
-    budget : float
-        One budget in the unit of `by`, chosen before seeing the scores.
+    budget : float or "all"
+        One budget in the unit of `by`, chosen before seeing the scores. "all" compares the
+        models that the whole searches chose.
     baseline : str, optional
         The model to test each of the others against. The default is to test every pair, which
         takes a larger correction.
@@ -364,12 +453,16 @@ def compare_tasks(
         All the wins and losses are true at once with at least this probability. It is also the
         confidence of each separate interval.
     by, on, bounds, minimize, statistic
-        As in `compare`, for every task. The statistic cannot be the mean.
+        As in `compare`, for every task. For the mean, use `measure` and not `statistic`.
+    measure, paired
+        Which test to use, as in `Comparison.difference`. With "mean", the cells are means too.
+    proposed : str, optional
+        Your own model, to test against each of the others. Use it in place of `baseline`.
 
     Returns
     -------
     TaskComparison
-        With ``.mean_rank``, ``.wins``, ``.losses``, ``.to_latex()`` and ``.plot()``.
+        With ``.mean_rank``, ``.wins``, ``.losses``, ``.overall(a, b)`` and ``.to_latex()``.
 
     Raises
     ------
@@ -379,6 +472,7 @@ def compare_tasks(
     See Also
     --------
     Comparison.difference : The size of one gap, with its interval.
+    trials_needed : With ``tests=``, how many trials such a table needs.
     read_searches : With ``by=["task", "model"]``, reads `tasks` from one long table.
 
     References
@@ -398,49 +492,70 @@ def compare_tasks(
     ({'new': 1.5, 'old': 1.5}, {'new': 1}, {'new': 0})
     """
     (by, on), statistic = check_basis(by, on), check_statistic(statistic)
-    budget = float(check_positive(check_number(budget, "budget"), "budget"))
+    asked = {"by": by, "on": on, "statistic": statistic, "bounds": bounds}
+    question = question_of(budget, measure, paired, **asked)
+    if measure == "mean" and statistic not in ("mean", "median"):
+        raise ValueError(f"measure='mean' reports the mean. Leave out statistic={statistic!r}.")
+    if baseline is not None and proposed is not None:
+        raise ValueError("Give a baseline or a proposed model, and not both.")
     confidence = check_fraction(confidence, "confidence")
     checked = _check_tasks(tasks, minimize, bounds)
     names = tuple(next(iter(checked.values())))
     baseline = None if baseline is None else check_choice(baseline, "baseline", names)
+    proposed = None if proposed is None else check_choice(proposed, "proposed", names)
     unit = unit_of({f"{x} on {task}": y for task in checked for x, y in checked[task].items()}, by)
-    directions = tuple(runs_of(models[names[0]])[0].minimize for models in checked.values())
+    keys = {task: {name: keys_of(tasks[task][name]) for name in names} for task in checked}
 
-    snapshots, sides = {}, []
-    p_values = np.full((len(checked), len(names), len(names)), np.nan)
+    contests, sides = {}, []
+    p_values, chances = np.full((2, len(checked), len(names), len(names)), np.nan)
     for row, task in enumerate(progress(checked, "tasks", quick=p_values.size < 500)):
         with blamed_on(task, "Task"):
-            snapshots[task] = snapshots_of(checked[task], budget, by, on, statistic, bounds)
-        found = list(snapshots[task].values())
-        sides.append([x.sides((1 - confidence) / 2) for x in found])
-        for a, b in itertools.permutations(range(len(names)), 2):
-            if baseline in (None, names[a], names[b]):
-                p_values[row, a, b] = DirectTest(found[a].draws, found[b].draws).p_value()
+            contest = contests[task] = contest_of(checked[task], keys[task], question)
+            for (i, a), (j, b) in itertools.permutations(enumerate(names), 2):
+                if (baseline or proposed) in (None, a, b):
+                    p_values[row, i, j] = contest.p_value(a, b)
+                    chances[row, i, j] = contest.win_chance(a, b) if measure == "wins" else np.nan
+            sides.append([contest.cell(name, (1 - confidence) / 2) for name in names])
 
-    every = [x for models in snapshots.values() for x in models.values()]
-    lineups = {task: lineup_of(models) for task, models in snapshots.items()}
-    notes = attributed({task: x.notes for task, x in lineups.items()})
+    notes = attributed({task: x.notes for task, x in contests.items()})
     if len(notes) > 6:
         notes[3:] = [f"The searches have {len(notes) - 3:,} more notes. Print one to see its own."]
-    inexact = {x: y for each in lineups.values() for x, y in each.origins.items() if y.is_priced}
-    inexact |= {x: y for each in lineups.values() for x, y in each.origins.items() if y.is_pruned}
-    renamed = attributed({task: x.name_warnings for task, x in lineups.items()})
-    doubts = {x: [*y.doubts, *shared_doubts(shared_trials(checked[x]))] for x, y in lineups.items()}
+    origins = [pair for x in contests.values() for pair in x.lineup.origins.items()]
+    inexact = {x: y for x, y in origins if y.is_priced} | {x: y for x, y in origins if y.is_pruned}
+    renamed = attributed({task: x.lineup.name_warnings for task, x in contests.items()})
+    lucks = {
+        x.luck: [task for task, y in contests.items() if y.luck == x.luck]
+        for x in contests.values()
+    }
     return TaskComparison(
         tasks=tuple(checked),
         names=names,
         baseline=baseline,
-        budget=budget,
+        proposed=proposed,
+        budget=question.shown_budget,
         unit=unit,
         on=on,
         confidence=confidence,
-        statistic=statistic,
-        minimize=directions,
-        guaranteed=not inexact,
-        notes=(*_shortfalls(snapshots, p_values, 1 - confidence), *notes),
-        doubts=tuple(attributed(doubts)),
-        _metrics=tuple(x.metric for x in lineups.values()),
+        statistic="mean" if measure == "mean" else statistic,
+        measure=question.measure,
+        paired=question.paired,
+        minimize=tuple(x.minimize for x in contests.values()),
+        guaranteed=all(x.guaranteed for x in contests.values()),
+        luck=", and ".join(f"{x} (on {few(y)})" if len(lucks) > 1 else x for x, y in lucks.items()),
+        notes=(*_shortfalls(contests, p_values, 1 - confidence), *notes),
+        doubts=tuple(attributed({task: x.doubts() for task, x in contests.items()})),
+        _metrics=tuple(x.lineup.metric for x in contests.values()),
         _sides=np.array(sides),
         _p_values=p_values,
-        _caption=(_sizes(every), *renamed, *Lineup(inexact).approximations),
+        _caption=(
+            f"Each result comes from {_sizes(contests.values())}.",
+            *renamed,
+            *Lineup(inexact).approximations,
+            *[SPLITS] * question.paired,
+        ),
+        _is_fixed=all(x.is_fixed for x in contests.values()),
+        _chances=chances if measure == "wins" else None,
+        _models=tuple(checked.values()),
+        _keys=tuple(keys.values()),
+        _bounds=None if bounds is None else check_bounds(bounds),
     )

@@ -125,7 +125,8 @@ def unbroken_run(trials: Trials) -> Trials:
             f"began before the first running one. {why} Read the search again, or pass "
             "n_pruned_before_pending to Trials."
         )
-    columns = {name: getattr(trials, name) for name in ("scores", "costs", "test_scores", "pruned")}
+    names = ("scores", "costs", "test_scores", "test_rows", "pruned")
+    columns = {name: getattr(trials, name) for name in names}
     kept: dict[str, Any] = {name: x if x is None else x[:n] for name, x in columns.items()}
     if trials.unfinished != "drop":  # the counts are of trials among the scores
         worst = kept["scores"] == direction_of(trials.minimize).worst

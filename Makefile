@@ -27,6 +27,7 @@ refresh: export  ## Rerun notebooks and save their outputs (all, or NBS=nbs/x.ip
 
 docs: quarto $(VENV)/.with-all,test,peers  ## Build the site in _docs/
 	$(BIN)/python tools/reference.py
+	$(BIN)/python tools/pages.py
 	PYTHONPATH="$(CURDIR)/tools" $(BIN)/nbdev-docs
 
 readme: $(VENV)/pyvenv.cfg  ## Write README.md from nbs/index.ipynb

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,14 +68,45 @@ def parameters(item: Any) -> inspect.Signature | None:
     return inspect.Signature([p.replace(annotation=p.empty) for p in given])
 
 
+def page_of(item: Any) -> str:
+    """Return the page that documents a public function or class."""
+    return next(
+        page for page, (_, parts) in PAGES.items() if item.__module__.split(".")[1] in parts
+    )
+
+
+def documented(cls: Any) -> dict[str, Any]:
+    """Return the members with an entry of their own. The rest are among the class's attributes."""
+    found = members(cls) if inspect.isclass(cls) else {}
+    return {n: x for n, x in found.items() if inspect.getdoc(x) and x is not vars(Result).get(n)}
+
+
+def addresses() -> dict[str, str]:
+    """Return where each name, method and command is documented, by the ways that pages write it."""
+    found, methods = {}, defaultdict(list)
+    for name, item in public().items():
+        page = f"reference/{page_of(item)}.html"
+        found[name] = found[item.__name__] = f"{page}#{item.__name__}"
+        for member in documented(item):
+            found[f"{name}.{member}"] = f"{page}#{name}.{member}"
+            methods[member].append(found[f"{name}.{member}"])
+    for member in members(Result):
+        methods[member] = [f"reference/index.html#Result.{member}"]
+    for member, (address, *others) in methods.items():
+        if not others:  # a method's bare name is enough if only one class has it
+            found |= dict.fromkeys([f".{member}", *[member] * ("_" in member)], address)
+    for parser in commands(build_parser()):
+        found[parser.prog] = f"reference/6_command_line.html#{parser.prog.replace(' ', '-')}"
+    return found
+
+
 def link(name: str) -> str:
     """Return a name as code, linked to its entry if it has one."""
     name = name.strip("` ").removeprefix("cpopda.")
     if (item := public().get(name.partition(".")[0]) or public().get(name)) is None:
         return f"`{name}`"
-    part = item.__module__.split(".")[1]
-    page = next(page for page, (_, parts) in PAGES.items() if part in parts)
-    return f"[`{name}`]({page}.qmd#{item.__name__})"
+    anchor = name if name.partition(".")[2] in documented(item) else item.__name__
+    return f"[`{name}`]({page_of(item)}.qmd#{anchor})"
 
 
 def runnable(session: re.Match[str]) -> str:
@@ -137,14 +169,13 @@ def entry(name: str, item: Any) -> Iterator[str]:
     yield markdown(item)
     source = Path(inspect.getfile(item)).read_text(encoding="utf-8")
     notebook = re.search(r"File to edit: \S*nbs/(\S+\.ipynb)", source)
-    links = [*guarantees_of(name), f"[Derivation and source](../{notebook[1]})"]
+    links = [*guarantees_of(name), f"[Its notebook](../{notebook[1]})"]
     if inspect.isclass(item) and issubclass(item, Result):
         links.append("[Tables and other conversions](index.qmd#conversions)")
     yield " · ".join(links)
-    for member, value in members(item).items() if inspect.isclass(item) else ():
-        # Members with no docstring are among the class's attributes.
-        if (text := markdown(value)) and value is not vars(Result).get(member):
-            yield from (f"#### `{name}.{member}`", call(member, value), text)
+    for member, value in documented(item).items():
+        yield f"### `{name}.{member}` {{#{name}.{member} .unlisted}}"
+        yield from (call(member, value), markdown(value))
 
 
 def commands(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
@@ -178,13 +209,20 @@ def pages() -> dict[str, str]:
         "guarantee. There are usually none, and every conversion below shows any that there are.",
     ]
     for member, value in members(Result).items():
-        blocks["index"] += [f"#### `{member}`", call(member, value), markdown(value)]
+        blocks["index"] += [
+            f"### `{member}` {{#Result.{member} .unlisted}}",
+            call(member, value),
+            markdown(value),
+        ]
     os.environ |= {"COLUMNS": "90", "NO_COLOR": "1"}
     blocks["6_command_line"] = [
         "---\ntitle: Commands and flags\n---",
         "Bad input gives one line on stderr and exit status 2, and writes no file. `--json` prints "
         "what the result's `to_dict()` holds, with `null` for an infinite end.",
-        *(f"## `{p.prog}`\n\n```text\n{p.format_help()}```" for p in commands(build_parser())),
+        *(
+            f"## `{p.prog}` {{#{p.prog.replace(' ', '-')}}}\n\n```text\n{p.format_help()}```"
+            for p in commands(build_parser())
+        ),
     ]
     return {page: "\n\n".join(filter(None, parts)) + "\n" for page, parts in blocks.items()}
 

@@ -192,9 +192,9 @@ def test_memory_is_bounded_even_if_labels_never_come():
     online = OnlineCalibration(0.1, score="absolute", window=100, max_waiting=50)
     for rows in (4096, 28_672):
         predictions = rng.normal(size=rows)
-        for start in range(0, rows, 512):
-            online.predict_set(predictions[start : start + 512])
         with pytest.warns(cpopda.GuaranteeWarning) if rows == 4096 else np.errstate():
+            for start in range(0, rows, 512):
+                online.predict_set(predictions[start : start + 512])
             online.update(predictions[:-50], rng.normal(size=rows - 50))
         sizes.append(len(pickle.dumps(online)))
     assert sizes[1] < 1.05 * sizes[0] and online.to_dict()["waiting"] == 50

@@ -117,7 +117,7 @@ def test_an_own_score_must_come_back_as_it_was(tmp_path):
         (lambda text: text.replace("cat", "cow"), "edited"),
         (lambda text: text.replace("0.75", "NaN"), "strict JSON"),
         (lambda text: text.replace('"sha256"', '"other"'), "edited"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
         (lambda text: resealed(json.loads(text) | {"kind": "Trials"}), "Upgrade"),
         (lambda text: resealed(json.loads(text) | {"contents": []}), "not a valid"),
         (lambda text: resealed(json.loads(text.replace("LAC", "print"))), "'print' is missing or"),

@@ -15,7 +15,8 @@ from scipy import stats
 
 import cpopda
 from cpopda import APS, LAC, RAPS, GuaranteeWarning, Lp, calibrate
-from cpopda.conformal.sizes.size_function import moment_limits
+from cpopda.bands.means import lower_mean
+from cpopda.conformal.scores.labels import label_sets
 
 LABEL_SCORES = [
     "zero_one",
@@ -242,7 +243,9 @@ def test_the_lac_cutoff_is_exact_at_any_threshold(threshold, dtype):
     near = [dtype(1 - threshold), dtype(1 - threshold - np.spacing(threshold) / 2)]
     steps = [dtype(0), *(x + i * np.spacing(x) for x in near for i in range(-3, 4))]
     p = np.abs(np.array([steps], dtype))
-    assert (LAC()._sets(p, np.zeros((1, 1)), threshold) == (1 - p.astype(float) <= threshold)).all()
+    assert (
+        label_sets(LAC(), p, np.zeros((1, 1)), threshold) == (1 - p.astype(float) <= threshold)
+    ).all()
 
 
 def test_nonempty_sets_are_never_empty_and_the_size_tools_agree():
@@ -336,10 +339,8 @@ def test_the_size_interval_holds_the_mean_size():
     assert_rate(((low <= truth) & (truth <= high)).sum(), 200, 0.95, side="at_least")
     assert (high - low).max() < 0.6
     result = calibration.evaluate(p, y, 0.1, confidence=0.9)  # each side may fail 5% of the time
-    moments = np.array([[result.mean_size], [result.sizes.var()]])
-    assert result.size_interval == pytest.approx(
-        np.ravel(moment_limits(*moments, 5000, (0, 3), 0.05))
-    )
+    ends = [lower_mean(result.sizes, 0.05), 3 - lower_mean(3 - result.sizes, 0.05)]
+    assert result.size_interval == pytest.approx(ends)
 
 
 @pytest.mark.parametrize("strata", [None, "class"])

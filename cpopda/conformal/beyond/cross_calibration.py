@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...base.alignment import check_columns
 from ...base.checks import Bools, Floats, Ints, Seed, as_array
 from ...base.doubts import Doubt
 from ...base.messages import progress
@@ -155,8 +156,11 @@ class CrossCalibration(Calibrated, version=1):
                 f"predictions has shape {stack.shape}, but must list the predictions of each of "
                 f"the {self._count:,} folds' models, in the order of the folds."
             )
-        rows = read_rows(self._rows.setting, stack[0], rng, allow_empty=allow_empty)
-        return Batch(rows, strata, by_model=lambda block: list(stack[:, block]))
+        setting, first = self._rows.setting, predictions[0]
+        for each in predictions[1:]:
+            check_columns(each, "predictions", columns=setting.columns, classes=setting.classes)
+        rows = read_rows(setting, first, rng, allow_empty=allow_empty)
+        return Batch(rows, strata, by_model=lambda block: list(stack[:, block]), given=first)
 
     def _sets(self, batch: Batch, alpha: float) -> NDArray[Any]:
         assert batch.by_model
@@ -286,18 +290,16 @@ class CrossCalibration(Calibrated, version=1):
         order = ", and a fit does not depend on their order" * self._symmetric
         return Summary(
             f"Cross-validation of {counted(len(self.folds), 'row')} in {self._count:,} folds "
-            f"({setting.name})",
+            f"({setting.name}): sets cover at least the share shown{where}.",
             ["alpha", "coverage of at least", "mean size"],
             [
                 [f"{each:g}", percent(floor), str(size)]
                 for each, floor, size in zip(alphas, least, format_numbers(sizes), strict=True)
             ],
+            ["Coverage is usually close to 1 - alpha."]
+            + ["At 100%, the rows are too few and every set is full."] * (1 in least),
             [
-                "Coverage is usually close to 1 - alpha. A guarantee of 100% means that the rows "
-                "are too few for that alpha, so that every set is full."
-            ],
-            [
-                f"The coverage shown is guaranteed{where}, on average over training sets, if the "
+                f"That is guaranteed on average over training sets, if the "
                 f"rows are independent draws from the population of new rows{order}. The mean "
                 f"size is an estimate, in {setting.unit}."
             ],

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...base.alignment import column_names
 from ...base.checks import Bools, as_array, as_floats, check_fraction, first_where
 from ...base.doubts import Doubt, raised
 from cpopda.conformal.beyond.risk import (
@@ -22,7 +23,6 @@ from cpopda.conformal.beyond.risk import (
     size_estimate,
 )
 from ..calibration.threshold import check_one_alpha
-from ..scores.inputs import column_names
 
 # %% ../../../nbs/conformal/beyond/06_recall.ipynb #cf35b201
 def check_label_table(values: Any, name: str) -> NDArray[Any]:

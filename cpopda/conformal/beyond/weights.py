@@ -14,13 +14,14 @@ from ..calibration.threshold import ROUNDING
 
 # %% ../../../nbs/conformal/beyond/01_weights.ipynb #5e5aec20
 def count_within(ordered: Floats, values: Floats) -> Ints:
-    """Return ``ordered.searchsorted(values, "right")``, quickly if finite values lie close."""
+    """Return ``ordered.searchsorted(values, "right")``, quickly if the values lie close."""
     low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    if not (low > -1e300 and high < 1e300 and high - low > 1e-300):
+        return ordered.searchsorted(values, "right")
     least, most = ordered.searchsorted([low, high], "right")
     bins = min(len(values), 4096)
     edges, cells = (
-        ((x - low) * (bins / (high - low or 1))).astype(np.int64)
-        for x in (ordered[least:most], values)
+        ((x - low) * (bins / (high - low))).astype(np.int64) for x in (ordered[least:most], values)
     )
     held = np.bincount(edges, minlength=bins + 1)
     counts = np.where(held, -1, least + held.cumsum()).take(cells)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...bands.counts import proportion_interval
+from ...bands.means import lower_mean
 from ...base.checks import Bounds, Floats, Ints, check_fraction
 from ...base.doubts import Doubt, raised
 from ...base.results import Result, frozen
@@ -26,7 +27,7 @@ from cpopda.conformal.calibration.shortfall import (
 )
 from .strata import Strata, read_strata
 from ..scores.rows import Rows
-from ..scores.setting import Setting
+from ..scores.setting import UNBOUNDED, Setting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +74,7 @@ class Breakdown(Stored):
             f"The worst-covered {strata.noun} is {strata.names[worst]!r}, with "
             f"{percent(table['coverage'][worst])} of {counted(table['n'][worst], 'row')} "
             f"({percent(confidence)} interval {percent(table['lower'][worst])} to "
-            f"{percent(table['upper'][worst])}, widened to hold for every {strata.noun} at once)."
+            f"{percent(table['upper'][worst])}, for every {strata.noun} at once)."
         )
         if not short:
             return [f"{found} No {strata.noun} is clearly short of {percent(1 - alpha)}."]
@@ -112,12 +113,17 @@ class Evaluation(Result):
         In labels, or in the target's units.
     size_interval : (float, float)
         A guaranteed interval for this calibration's mean size.
+    infinite, mean_finite_size : float
+        The share of sets of infinite size, and the mean size of the others.
+    single, single_error : float or None
+        The share of sets with exactly one label, and the share of those that are wrong, which
+        `alpha` does not limit. They are None if there is nothing to count.
     empty, full : float
         The shares of sets that hold no answer, and every answer.
     sizes : ndarray
         The size of each row's set.
     doubts : tuple of str
-        Reasons for an alert: a shortfall in coverage, or unforeseen answers.
+        Reasons for an alert, such as a shortfall in coverage, or sets that are all full.
 
     Notes
     -----
@@ -152,6 +158,8 @@ class Evaluation(Result):
     _itemized: bool = False  # whether the summary has a row for each stratum
     _why_no_p_value: str = ""
     doubts: tuple[Doubt, ...] = ()
+    single_error: float | None = None
+    _stored_interval: Bounds | None = None  # the size interval of an old pickle
 
     @property
     def coverage_by(self) -> dict[Any, float]:
@@ -162,15 +170,53 @@ class Evaluation(Result):
         }
 
     @property
+    def single(self) -> float | None:
+        return float((self.sizes == 1).mean()) if self._setting.classes else None
+
+    @property
+    def infinite(self) -> float:
+        return float(np.isinf(self.sizes).mean())
+
+    @property
+    def mean_finite_size(self) -> float | None:
+        return float(self.sizes[np.isfinite(self.sizes)].mean()) if self.infinite < 1 else None
+
+    @property
     def size_interval(self) -> Bounds:
+        if self._stored_interval or self.infinite:
+            return self._stored_interval or (np.inf, np.inf)
+        (least, most), tail = self._size_range(), (1 - self.confidence) / 2
+        if least == most:
+            return min(least, self.mean_size), max(most, self.mean_size)  # equal, but for rounding
+        low = least + lower_mean((self.sizes - least).clip(min=0), tail)
+        return low, most - (
+            lower_mean((most - self.sizes).clip(min=0), tail) if most < np.inf else 0
+        )
+
+    def _size_range(self) -> Bounds:
+        """Return the least and the greatest size that the thresholds allow."""
+        setting, given = self._setting, self.threshold
+        least, most = setting.size_range
+        if given is None:
+            return least, most
+        limits = np.array([*given.values()] if isinstance(given, dict) else [given])
+        sizes = setting.unclipped_size(limits := limits.clip(max=setting.largest_score))
+        caps = setting.facts.size_cap(limits) if sizes is None else sizes
+        if caps is None or self.sizes.max() > caps.max() * 1.001:  # a new group gets full sets
+            return least, most
+        known = sizes is not None and setting.limits == UNBOUNDED
+        return float(caps.min()) if known else least, min(max(float(caps.max()), least), most)
+
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
         from cpopda.conformal.sizes.size_function import moment_limits
 
-        if self.mean_size == np.inf:
-            return np.inf, np.inf
-        moments = np.array([self.mean_size]), np.array([self.sizes.var()])
-        limits, tail = (0.0, self._setting.size_range[1]), (1 - self.confidence) / 2
-        low, high = moment_limits(*moments, len(self.sizes), limits, tail)
-        return float(low[0]), float(high[0])
+        sizes, tail = fields["sizes"], (1 - fields["confidence"]) / 2
+        if np.isinf(sizes).any():
+            return fields
+        moments = sizes.mean(keepdims=True), sizes.var(keepdims=True)
+        ends = moment_limits(*moments, len(sizes), (0.0, fields["_setting"].size_range[1]), tail)
+        return fields | {"_stored_interval": tuple(np.ravel(ends).tolist())}
 
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, color: Any = None
@@ -197,7 +243,8 @@ class Evaluation(Result):
 
     def _contents(self) -> Mapping[str, Any]:
         fields = [name for name in self.__dataclass_fields__ if name[0] != "_" and name != "sizes"]
-        figures = {name: getattr(self, name) for name in (*fields, "size_interval", "coverage_by")}
+        fields += ["size_interval", "infinite", "mean_finite_size", "single", "coverage_by"]
+        figures = {name: getattr(self, name) for name in fields}
         figures |= {"by_group": [], "by_class": []}
         for part in self._breakdowns:
             figures[f"by_{part.strata.noun}"] = part.records(self.alpha, self.confidence)
@@ -214,12 +261,8 @@ class Evaluation(Result):
             + [percent(share) for share in shares]
             for covered, low, high, size, *shares in zip(*(table[x] for x in figures), strict=True)
         ]
-        low, high = self.size_interval
-        caption = [
-            f"Sizes are in {self._setting.unit}. Intervals are guaranteed for independent test "
-            f"rows, and describe this one calibration. The overall mean size has the interval "
-            f"{low:,.4g} to {high:,.4g}."
-        ]
+        promise = "Confidence intervals here are guaranteed for independent test rows."
+        caption = [f"{self._size_text()} {promise}"]
         if self._itemized:
             strata = self._breakdowns[0].strata
             header, names = [strata.noun, "rows", *header], ["(all)", *map(str, strata.names)]
@@ -228,11 +271,11 @@ class Evaluation(Result):
             if len(shown) < len(names):
                 caption.append(f"These are the {MOST_SHOWN} least covered of {len(names) - 1:,}.")
         notes = [self._why_no_p_value] if self._why_no_p_value else []
-        if self.p_value is not None and not self._unexplained():
-            luck = "luck in the calibration and test rows can explain that"
-            state = f"is below the target of {target}, but {luck}"
-            state = state if self._below_target() else f"meets the target of {target}"
-            notes.append(f"Coverage {state} (p = {p_text(self.p_value)}).")
+        if self.single_error is not None:
+            notes.append(
+                f"{percent(self.single or 0)} of sets hold exactly one label, and "
+                f"{percent(self.single_error)} of those are wrong."
+            )
         for part in self._breakdowns:
             noun = part.strata.noun
             remedy = 'strata="class"' if noun == "class" else "these as strata"
@@ -240,16 +283,43 @@ class Evaluation(Result):
             if noun == self._calibrated_by:
                 remedy = f"More calibration rows would make the coverage of a {noun} vary less."
             notes += part.findings(self.alpha, self.confidence, "" if self.doubts else remedy)
-        title = f"Sets at alpha = {self.alpha:g} on {counted(len(self.sizes), 'test row')}"
-        return Summary(f"{title} ({self._setting.name})", header, cells, notes, caption)
+        verdict = f"{'is below' if self._below_target() else 'meets'} the target of {target}"
+        if self.p_value is not None:
+            luck = ", but luck can explain that" * (
+                self._below_target() and not self._unexplained()
+            )
+            verdict += f"{luck} (p = {p_text(self.p_value)})"
+        title = f"Coverage of {percent(self.coverage)} on {counted(len(self.sizes), 'test row')}"
+        return Summary(f"{title} ({self._setting.name}) {verdict}.", header, cells, notes, caption)
+
+    def _size_text(self) -> str:
+        (least, most), (low, high), unit = (
+            self._size_range(),
+            self.size_interval,
+            self._setting.unit,
+        )
+        if self.infinite:
+            rest = f", and the rest average {self.mean_finite_size or 0:,.5g} {unit}"
+            return f"{percent(self.infinite)} of sets are infinite{rest * (self.infinite < 1)}."
+        ends = f"{low:,.4g} to {high:,.4g}" if high < np.inf else f"at least {low:,.4g}"
+        return (
+            f"Every set has size {most:,.5g}."
+            if least == most
+            else f"The true mean size is {ends} {unit}."
+        )
 
     def _below_target(self) -> bool:
         return self.coverage < 1 - self.alpha - 1e-12
 
     def _unexplained(self) -> bool:
         """Say whether coverage is below its target by more than luck explains."""
-        unlikely = self.p_value is not None and self.p_value < 1 - self.confidence
+        unlikely = self.p_value is not None and self.p_value < self._test_level()
         return unlikely and self._below_target()
+
+    def _test_level(self) -> float:
+        """Return the level of the overall test. Several strata, together, get as much again."""
+        tested = [x.strata.names for x in self._breakdowns if x.strata.noun == self._calibrated_by]
+        return (1 - self.confidence) / (2 if tested and len(tested[0]) > 1 else 1)
 
 # %% ../../../nbs/conformal/calibration/04_evaluation.ipynb #8f60f00a
 def evaluate_sets(
@@ -271,6 +341,17 @@ def evaluate_sets(
     unforeseen = int(rows.unforeseen(answers).sum())
     what = "a label that is not among the classes" if setting.classes else "a target out of bounds"
     doubt = f"In {unforeseen:,} of {len(rows):,} rows the answer is {what}. Each counts as a miss."
+    doubts = [Doubt("unforeseen", doubt)] * bool(unforeseen)  # `test_answers` has warned of them
+    if full.mean() >= 0.95:
+        finding = (
+            f"{percent(full.mean())} of the sets hold every answer, so coverage says nothing. "
+        )
+        causes = (
+            "Check that the model is working and its predictions vary. If they do, this alpha "
+            "needs a better model or score, or more calibration rows."
+        )
+        doubts += raised(Doubt("full_sets", finding + causes))
+    single = covered[sizes == 1] if setting.classes else covered[:0]
     return Evaluation(
         alpha=alpha,
         confidence=confidence,
@@ -286,7 +367,8 @@ def evaluate_sets(
         _breakdowns=tuple(parts),
         _calibrated_by=calibrated_by,
         _itemized=asked is not None,
-        doubts=raised(Doubt("unforeseen", doubt) if unforeseen else None),
+        doubts=tuple(doubts),
+        single_error=float((~single).mean()) if len(single) else None,
     )
 
 
@@ -302,7 +384,7 @@ def with_p_value(result: Evaluation, n_cal: int | Mapping[Any, int]) -> Evaluati
         for index, (count, hits) in enumerate(part.totals[[0, 2]].T.astype(int).tolist()):
             chances.append(miss_chances(n_cal.get(part.strata.names[index], 0), count, alpha))
             p_value = len(part.strata.names) * shortfall_p_value(chances[-1:], count - hits)
-            failing += [index] * (p_value < 1 - result.confidence and hits < (1 - alpha) * count)
+            failing += [index] * (p_value < result._test_level() and hits < (1 - alpha) * count)
         if failing:
             doubts = [f"Luck is unlikely to explain the misses in {part.strata.listed(failing)}."]
     p_value = shortfall_p_value(chances, round(rows * (1 - result.coverage)))

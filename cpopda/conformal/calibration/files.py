@@ -29,7 +29,7 @@ from ...base.results import Result
 from ..scores.inputs import check_classes
 from ..scores.intervals import IntervalScore
 from ..scores.labels import LabelScore, Score, score_table
-from ..scores.names import BUILT_IN, check_score
+from ..scores.names import BUILT_IN, check_score, quoted
 from ..scores.setting import Setting
 
 # %% ../../../nbs/conformal/calibration/06_files.ipynb #a1e4fdf6
@@ -194,7 +194,9 @@ def decode_score(data: Mapping[str, Any], given: Score | None, classes: int) -> 
     if "own" not in data:
         score: Score = {kind.__name__: kind for kind in BUILT_IN}[data["name"]](**data["settings"])
         if given not in (None, score):
-            raise LoadError(f"was saved with {score!r}, not {given!r}. Leave out score=.")
+            raise LoadError(
+                f"was saved with {quoted(score)}, not {quoted(given)}. Leave out score=."
+            )
         return score
     if given is None:
         raise LoadError(
@@ -209,8 +211,8 @@ def decode_score(data: Mapping[str, Any], given: Score | None, classes: int) -> 
         same = same and type(given).__name__ == data["own"]
     if not same:
         raise LoadError(
-            f"was saved with a score of your own, {data['own']}, and {given!r} does not score as "
-            "that did. Pass the same score with the same settings, or calibrate again."
+            f"was saved with a score of your own, {data['own']}, and {quoted(given)} does not "
+            "score as that did. Pass the same score with the same settings, or calibrate again."
         )
     return given
 
@@ -224,6 +226,8 @@ def encode_setting(setting: Setting) -> dict[str, Any]:
         "clip": setting.clip,
         "draws": setting.draws,
         "columns": list(setting.columns),
+        "precision": setting.precision,
+        "fine": setting.fine,
     }
 
 
@@ -236,7 +240,8 @@ def decode_setting(data: Mapping[str, Any], score: Score | None) -> Setting:
         raise ValueError("the score does not suit the classes")
     bounds, clip = check_bounds(decode_numbers(data["bounds"])), check_flag(data["clip"], "clip")
     draws = check_choice(data["draws"], "draws", ("fixed", "all", "per_row"))
-    return Setting(rule, classes, bounds, clip, draws, tuple(map(str, data["columns"])))
+    columns, fine = tuple(map(str, data["columns"])), check_flag(data.get("fine", False), "fine")
+    return Setting(rule, classes, bounds, clip, draws, columns, int(data.get("precision", 0)), fine)
 
 # %% ../../../nbs/conformal/calibration/06_files.ipynb #ab0f8758
 def load_calibration(path: str | os.PathLike[str], *, score: str | Score | None = None) -> Any:

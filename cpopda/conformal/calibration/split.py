@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...bands.means import spaced_ranks
+from ...base.alignment import order_doubt
 from ...base.checks import Floats, Seed
-from ...base.doubts import Doubt
+from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from ..beyond.weights import effective_rows
@@ -26,11 +27,18 @@ from cpopda.conformal.calibration.evaluation import (
     with_p_value,
     with_promise,
 )
-from .protocol import Batch, Calibrated, evaluation_of, sets_of
+from cpopda.conformal.calibration.protocol import (
+    Batch,
+    Calibrated,
+    batch_doubts,
+    evaluation_of,
+    sets_of,
+)
 from .threshold import check_alpha, fewest_scores, threshold_index
 from .thresholds import Thresholds
 from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
+from ..scores.precision import underflow_doubt
 from ..scores.setting import Setting
 
 if TYPE_CHECKING:
@@ -50,7 +58,7 @@ def label_lists(sets: NDArray[Any], setting: Setting) -> list[list[Any]]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Calibrated, version=1):
+class Calibration(Calibrated, version=2):
     """Calibration scores, ready to make sets at any `alpha`. `calibrate` makes one.
 
     Attributes
@@ -149,7 +157,7 @@ class Calibration(Calibrated, version=1):
             If groups or weights were given to `calibrate` and not here, or the reverse.
         """
         rows = read_rows(self._thresholds.setting, predictions, rng, allow_empty=True)
-        return sets_of(self, Batch(rows, strata, weights), alpha)
+        return sets_of(self, Batch(rows, strata, weights, given=predictions), alpha)
 
     def predict_labels(
         self,
@@ -163,6 +171,38 @@ class Calibration(Calibrated, version=1):
         """Return the sets of `predict_set` as lists of class names, in the order of `classes`."""
         sets = self.predict_set(predictions, alpha, strata=strata, weights=weights, rng=rng)
         return label_lists(sets, self._thresholds.setting)
+
+    def p_values(
+        self,
+        predictions: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        strata: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        rng: Seed = None,
+    ) -> Floats:
+        """Return conformal p-values. The set at `alpha` holds the answers whose value is above it.
+
+        A small value means that few calibration rows fitted their prediction as badly. The true
+        answer's is at most `alpha` with probability at most `alpha`. It is not the probability
+        that an answer is true.
+
+        Parameters
+        ----------
+        predictions, strata, weights, rng
+            As for `predict_set`.
+        y : array_like of shape (rows,), optional
+            One answer for each row, which a real target needs. A label that is not among the
+            classes, or a target outside the bounds, gets 0 and a warning.
+
+        Returns
+        -------
+        ndarray
+            Of shape (rows,) with `y`, and otherwise (rows, classes).
+        """
+        rows = read_rows(self._thresholds.setting, predictions, rng, allow_empty=True)
+        batch_doubts(self, Batch(rows, strata, weights, given=predictions), y, min(ALPHAS))
+        return self._thresholds.p_values(rows, y, strata, weights)
 
     def evaluate(
         self,
@@ -188,8 +228,9 @@ class Calibration(Calibrated, version=1):
             Each row's group. Any calibration can be reported by group, or class by class.
         confidence : float
             That of the intervals. The summary doubts the rows' exchangeability when coverage
-            is below its target and the p-value is below ``1 - confidence``. With weights there
-            is no p-value, and the doubt comes when the whole interval is below the target.
+            is below its target and the p-value is below ``1 - confidence``. With several strata,
+            half of that goes to testing each of them. With weights there is no p-value, and the
+            doubt comes when the whole interval is below the target.
 
         Returns
         -------
@@ -197,7 +238,9 @@ class Calibration(Calibrated, version=1):
             With ``.coverage``, ``.coverage_by``, ``.p_value`` and ``.mean_size``.
         """
         rows = read_rows(self._thresholds.setting, predictions, rng)
-        return evaluation_of(self, Batch(rows, strata, weights), y, alpha, confidence)
+        return evaluation_of(
+            self, Batch(rows, strata, weights, given=predictions), y, alpha, confidence
+        )
 
     def _sets(self, batch: Batch, alpha: float) -> NDArray[Any]:
         limits = self._thresholds.for_rows(batch.rows, alpha, batch.strata, batch.weights)
@@ -233,6 +276,7 @@ class Calibration(Calibrated, version=1):
         threshold is that of a new row of mean weight.
         """
         from cpopda.plots.sets import draw_curve
+        from cpopda.plots.style import show_doubts
 
         ordered, strata = self._thresholds.ordered, self._thresholds.strata
         counts = ordered.counts
@@ -253,7 +297,7 @@ class Calibration(Calibrated, version=1):
                 color=color,
             )
         assert ax is not None
-        return ax
+        return show_doubts(ax, self.doubts)
 
     def _table(self, alpha: ArrayLike = ALPHAS) -> Mapping[str, Any]:
         alphas, strata = check_alpha(alpha).ravel(), self._thresholds.strata
@@ -267,46 +311,42 @@ class Calibration(Calibrated, version=1):
             "threshold": self._thresholds.at(alphas).T.ravel(),
         }
 
-    def _contents(self, alpha: ArrayLike = ()) -> Mapping[str, Any]:
+    def _contents(self, alpha: ArrayLike = ALPHAS) -> Mapping[str, Any]:
+        alphas, thresholds = check_alpha(alpha).ravel(), self._thresholds
         rows = {"n_cal": len(self.scores), "effective_rows": self.effective_rows}
-        return {
-            **self._thresholds.setting.contents(),
-            **rows,
-            "strata": self.strata,
-            "scores": self.scores,
-        }
+        found = {"alpha": alphas, "threshold": thresholds.named(thresholds.at(alphas))}
+        kept = {"strata": self.strata, "scores": self.scores}
+        return {**thresholds.setting.contents(), **rows, **kept, **found}
 
     def _summary(self, alpha: ArrayLike = ALPHAS) -> Summary:
         n, alphas, strata = len(self.scores), check_alpha(alpha).ravel(), self._thresholds.strata
         counts, cells = self._thresholds.counts, format_numbers(self._thresholds.at(alphas))
-        title, notes = f"Calibration on {counted(n, 'row')}", []
-        promise = "Coverage of at least 1 - alpha is guaranteed"
+        weighted, notes = self._thresholds.weights is not None, []
+        where = f" in each {strata.noun}" if strata else ""
+        title = (
+            f"Calibration on {counted(n, 'row')}{', with weights' * weighted} "
+            f"({self._thresholds.setting.name}): sets cover at least 1 - alpha{where}."
+        )
+        header, body = (
+            ["alpha", "threshold"],
+            [[f"{a:g}", x] for a, x in zip(alphas, cells.tolist(), strict=True)],
+        )
         if strata:
-            title, promise = f"{title}, by {strata.noun}", f"{promise} in each {strata.noun}"
             header = [strata.noun, "rows", *(f"threshold at {a:g}" for a in alphas)]
             shown = np.sort(counts.argsort(kind="stable")[:MOST_SHOWN])
             body = [[str(strata.names[i]), f"{counts[i]:,}", *cells[:, i].tolist()] for i in shown]
             if len(shown) < len(counts):
                 notes.append(f"These are the {MOST_SHOWN} of {len(counts):,} with the fewest rows.")
-        else:
-            header = ["alpha", "threshold"]
-            body = [[f"{a:g}", cell] for a, cell in zip(alphas, cells.tolist(), strict=True)]
-        if self._thresholds.weights is not None:
+        if weighted:
             caption = [
-                f"{promise} if the weights are the true ratios of the new population's density to "
-                "the old one's. It is approximate if they were estimated.",
+                "That is guaranteed if the weights are the true ratios of the new population's "
+                "density to the old one's, and approximate if they were estimated.",
                 "The thresholds are for a new row of mean weight. The rows are worth an estimated "
                 f"{self.effective_rows:,.0f} of equal weight (the effective number of rows).",
             ]
             if np.isinf(self._thresholds.at(alphas)).any():
                 notes.append("An infinite threshold admits every answer. It needs more rows.")
-            return Summary(
-                f"{title}, with weights ({self._thresholds.setting.name})",
-                header,
-                body,
-                notes,
-                caption,
-            )
+            return Summary(title, header, body, notes, caption)
         index = threshold_index(counts, alphas[:, None])
         for a, short in zip(alphas, index == counts, strict=True):
             if short.any():
@@ -318,8 +358,10 @@ class Calibration(Calibrated, version=1):
             body = [
                 [*row, percent((i + 1) / (n + 1))] for row, i in zip(body, index[:, 0], strict=True)
             ]
-        caption = [f"{promise}, on average over calibrations, for new rows drawn as these were."]
-        return Summary(f"{title} ({self._thresholds.setting.name})", header, body, notes, caption)
+        caption = [
+            "That is guaranteed on average over calibrations, for new rows drawn as these were."
+        ]
+        return Summary(title, header, body, notes, caption)
 
 # %% ../../../nbs/conformal/calibration/02_split.ipynb #143db10b
 def calibrate(
@@ -346,6 +388,7 @@ def calibrate(
     predictions : array_like
         Probabilities of shape (rows, classes); points of shape (rows,) for "absolute" and `Lp`;
         or shape (rows, 2), as (centre, scale) for "normalized" and (low, high) for "cqr".
+        "zero_one" also takes predicted labels, of shape (rows,).
     y : array_like of shape (rows,) or (rows, 1)
         The true labels or targets.
     score : str or Score
@@ -376,7 +419,7 @@ def calibrate(
     Returns
     -------
     Calibration
-        With ``.predict_set``, ``.predict_labels``, ``.evaluate``, ``.threshold`` and ``.save``.
+        With ``.predict_set``, ``.predict_labels``, ``.p_values``, ``.evaluate`` and ``.save``.
 
     Raises
     ------
@@ -406,5 +449,8 @@ def calibrate(
     >>> calibration.predict_set([[0.95, 0.05], [0.5, 0.5]], alpha=0.2).tolist()
     [[True, False], [True, True]]
     """
-    rows = read_rows(*check_setting(predictions, score, classes, bounds, clip, draws), rng)
-    return Calibration(Thresholds.of(rows, read_answers(rows, y, classes), strata, weights))
+    rows = read_rows(*check_setting(predictions, score, classes, bounds, clip, draws, y=y), rng)
+    answers = read_answers(rows, y, classes)
+    thresholds = Thresholds.of(rows, answers, strata, weights)
+    order = order_doubt(predictions=predictions, y=y, strata=strata, weights=weights)
+    return Calibration(thresholds, raised(order, underflow_doubt(rows, answers)))

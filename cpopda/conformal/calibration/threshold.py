@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...bands.counts import allowed_count, fewest_draws
 from cpopda.base.checks import (
     Floats,
     Ints,
@@ -24,7 +25,7 @@ from cpopda.base.checks import (
     unwrap,
 )
 from ...base.messages import warn
-from ...base.words import counted
+from ...base.words import counted, percent
 
 # %% ../../../nbs/conformal/calibration/01_threshold.ipynb #8e0c4eee
 ROUNDING = 1e-14
@@ -80,21 +81,28 @@ def fewest_scores(alpha: float) -> int:
     return max(math.ceil(1 / (alpha + ROUNDING)) - 1, 1)
 
 # %% ../../../nbs/conformal/calibration/01_threshold.ipynb #608eda93
-def threshold_of(ordered: Floats, alpha: Floats | float) -> Floats:
+def threshold_of(ordered: Floats, alpha: Floats | float, confidence: float | None = None) -> Floats:
     """Read thresholds off sorted scores, and warn if there are too few for a finite one."""
-    n = len(ordered)
-    index = threshold_index(n, alpha)
+    n, index = len(ordered), threshold_index(len(ordered), alpha)
+    if confidence:
+        index.flat = [allowed_count(n, 1 - a, 1 - confidence, False) for a in np.ravel(alpha)]
     if (index == n).any():
         least = float(np.min(alpha))
+        fewest, asked = fewest_scores(least), f"alpha = {least:g}"
+        if confidence:
+            fewest = fewest_draws(1 - max(least, ROUNDING), 1 - confidence, False)
+            asked += f" at {percent(confidence)} confidence"
         warn(
-            f"With {counted(n, 'calibration score')} and alpha = {least:g}, the threshold is "
-            f"infinite and every set is full. At least {fewest_scores(least):,} are needed: "
-            "add calibration rows, or raise alpha."
+            f"With {counted(n, 'calibration score')} and {asked}, the threshold is infinite and "
+            f"every set is full. At least {fewest:,} are needed: add calibration rows, or raise "
+            "alpha."
         )
     return np.where(index < n, ordered[np.minimum(index, n - 1)], np.inf)
 
 
-def conformal_threshold(scores: ArrayLike, alpha: ArrayLike) -> Any:
+def conformal_threshold(
+    scores: ArrayLike, alpha: ArrayLike, *, confidence: float | None = None
+) -> Any:
     """Return the value that a new score stays within, with probability at least ``1 - alpha``.
 
     This is the ``ceil((n + 1) * (1 - alpha))``-th smallest of the `n` scores.
@@ -105,12 +113,16 @@ def conformal_threshold(scores: ArrayLike, alpha: ArrayLike) -> Any:
         Nonconformity scores of calibration rows, exchangeable with the new row.
     alpha : float or array_like
         The allowed chance of a miss, strictly between 0 and 1.
+    confidence : float, optional
+        Without it, the promise is an average over calibrations. With it, this one threshold is
+        exceeded by at most a share `alpha` of all new scores, with this probability. The rows
+        must then be independent, and more of them are needed.
 
     Returns
     -------
     float or ndarray
-        One threshold for each `alpha`. With fewer than ``1 / alpha - 1`` scores it is infinite,
-        and a `GuaranteeWarning` says how many are needed.
+        One threshold for each `alpha`. With too few scores (``1 / alpha - 1`` are enough without
+        `confidence`) it is infinite, and a `GuaranteeWarning` says how many are needed.
 
     Raises
     ------
@@ -131,5 +143,9 @@ def conformal_threshold(scores: ArrayLike, alpha: ArrayLike) -> Any:
     >>> import cpopda
     >>> cpopda.conformal_threshold(range(1, 20), 0.1)
     18.0
+    >>> cpopda.conformal_threshold(range(1, 100), 0.1, confidence=0.9)
+    94.0
     """
-    return unwrap(threshold_of(np.sort(check_vector(scores, "scores")), check_alpha(alpha)))
+    ordered = np.sort(check_vector(scores, "scores"))
+    confidence = None if confidence is None else check_fraction(confidence, "confidence")
+    return unwrap(threshold_of(ordered, check_alpha(alpha), confidence))

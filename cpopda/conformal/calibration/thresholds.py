@@ -26,10 +26,16 @@ from cpopda.conformal.calibration.files import (
     encode_numbers,
     encode_setting,
 )
-from .strata import SortedScores, Strata, asks_for_classes, read_strata
+from cpopda.conformal.calibration.strata import (
+    SortedScores,
+    Strata,
+    asks_for_classes,
+    read_strata,
+    rows_by_member,
+)
 from .threshold import threshold_index, threshold_of
 from ..scores.labels import Score
-from ..scores.rows import Rows, positions
+from ..scores.rows import LabelRows, Rows, positions
 from ..scores.setting import Setting
 
 # %% ../../../nbs/conformal/calibration/07_thresholds.ipynb #b4a847de
@@ -40,7 +46,7 @@ class Thresholds(Stored):
     setting: Setting
     # Every array has an entry for each calibration row, in the order of the scores.
     scores: Floats
-    covering: Floats  # the scores, raised by the rounding error of their intervals
+    covering: Floats  # those that make sets: fine scores, or raised by their intervals' rounding
     strata: Strata | None = None
     members: Ints | None = None  # positions among the strata
     weights: Floats | None = None
@@ -64,10 +70,14 @@ class Thresholds(Stored):
     ) -> "Thresholds":
         """Score calibration rows. `strata` and `weights` are as a user gave them."""
         scores = rows.scores(answers)
-        order, (found, members) = scores.argsort(kind="stable"), read_strata(strata, rows, answers)
+        plain, (found, members) = (
+            rows.plain_scores(answers, scores),
+            read_strata(strata, rows, answers),
+        )
+        order = plain.argsort(kind="stable")
         return cls(
             rows.setting,
-            scores[order],
+            plain[order],
             rows.covering_scores(answers, scores)[order],
             found,
             None if members is None else members[order],
@@ -141,7 +151,9 @@ class Thresholds(Stored):
         if strata is None or asks_for_classes(strata):
             raise ValueError(
                 "This calibration was made by group, so it needs each new row's group. Pass "
-                'strata=. If the groups were the true labels, calibrate with strata="class".'
+                "strata=."
+                + ' If the groups were the true labels, calibrate with strata="class".'
+                * bool(self.setting.classes)
             )
         members = self.strata.locate(strata, rows)
         if (unseen := members < 0).any():
@@ -182,12 +194,21 @@ class Thresholds(Stored):
         members, own = self.members_of(rows, strata), self.weights_of(rows, weights)
         if own is None:
             self.warn_of_shortage(members, alpha)
-            return np.asarray(self.deciding.thresholds(alpha)[members])
-        if self.noun == "group":
-            limits = self.deciding.weighted_by_group(members[:, 0], own, alpha)[:, None]
+            limits = np.asarray(self.deciding.thresholds(alpha)[members])
+        elif self.noun == "group":
+            limits = np.empty((len(rows), 1))
+            for group, some in rows_by_member(members[:, 0]):
+                limits[some, 0] = self.deciding.weighted(group, own[some], alpha)
         else:
             limits = np.column_stack([self.deciding.weighted(i, own, alpha) for i in members.flat])
-        if limits.max(initial=0) == np.inf:
+        full_at = self.setting.facts.full_at
+        if self.setting.fine and full_at < np.inf and (limits == full_at).any():
+            warn(
+                f"At alpha = {alpha:g}, sets must admit labels of probability 0, because so many "
+                "calibration rows gave their true label 0. Raise alpha, or use a model that gives "
+                "every label some probability, such as a softmax computed in float64."
+            )
+        if own is not None and limits.max(initial=0) == np.inf:
             count, noun = np.isinf(limits).any(axis=1).sum(), self.noun
             effect = "hold a class whatever its score" if noun == "class" else "are full"
             warn(
@@ -197,6 +218,28 @@ class Thresholds(Stored):
                 "raise alpha."
             )
         return limits
+
+    def p_values(
+        self, rows: Rows, y: ArrayLike | None, strata: ArrayLike | None, weights: ArrayLike | None
+    ) -> Floats:
+        """Return the p-value of each row's answer, or else of each of its labels."""
+        members, own = self.members_of(rows, strata), self.weights_of(rows, weights)
+        if y is not None:
+            answers = rows.test_answers(y)
+            scores = rows.entry_levels(answers, self.covering)[:, None]
+            members = answers[:, None] if self.noun == "class" else members
+        elif isinstance(rows, LabelRows):
+            scores = rows.table
+        else:
+            raise ValueError("A real target has a p-value for every number. Pass the numbers as y.")
+        found = np.empty(scores.shape)
+        for stratum, some in rows_by_member(members.ravel()):
+            # The members are those of rows, or else of columns, or else one stands for all.
+            part = (some if members.ndim == 2 else slice(None), some if members.ndim == 1 else ...)
+            found[part] = self.deciding.p_values(
+                stratum, scores[part], own if own is None else own[part[0]]
+            )
+        return found if y is None else np.where(rows.unforeseen(answers), 0, found[:, 0])
 
     def encode(self) -> dict[str, Any]:
         """Return the thresholds as strict JSON."""
@@ -224,7 +267,8 @@ class Thresholds(Stored):
         scores, strata, members, weights = decode_numbers(contents["scores"]), None, None, None
         covering, raised = scores.copy(), dict(contents["raised"])
         covering[list(raised)] = decode_numbers(list(raised.values()))
-        if not (len(scores) and (scores[:-1] <= scores[1:]).all() and (scores <= covering).all()):
+        raised_only = setting.classes or (scores <= covering).all()
+        if not (len(scores) and (scores[:-1] <= scores[1:]).all() and raised_only):
             raise ValueError("its scores are absent or out of order")
         if (saved := contents["strata"]) is not None:
             strata = Strata(check_flag(saved["by_class"], "by_class"), tuple(saved["names"]))

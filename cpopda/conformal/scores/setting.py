@@ -35,6 +35,12 @@ class Setting(Stored):
     clip: bool
     draws: str
     columns: tuple[str, ...] = ()  # the names of the predictions' columns, if they had any
+    precision: int = 0  # the bits in each of those predictions, if known
+    fine: bool = True  # whether sets come from fine scores, which files of version 1 do not hold
+
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        return fields | {"fine": False}
 
     @property
     def name(self) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...bands.means import spaced_ranks
+from ...base.alignment import check_columns
 from cpopda.base.checks import (
     Floats,
     Seed,
@@ -31,7 +32,6 @@ from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted
 from cpopda.conformal.scores.inputs import (
-    check_order,
     check_predictions,
     check_setting,
     read_answers,
@@ -139,7 +139,7 @@ def pooled_scores(
     """Return scores of shape (models, rows), whose CDF is (12) with Q uniform over the models."""
     name = f"{prefix}_predictions"
     array = check_predictions(predictions, setting.score, setting.draws, name)
-    check_order(predictions, setting, name)
+    check_columns(predictions, name, columns=setting.columns, classes=setting.classes)
     single, generator = replace(setting, draws="fixed"), check_rng(rng)
     scores, answers = [], None
     for model in array if setting.draws == "all" else [array]:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from harness import Row, faster, megabytes, memory, seconds, table, within
+from harness import Row, duration, faster, megabytes, memory, seconds, table, within
 
 import numpy as np
 
@@ -96,6 +96,11 @@ def run() -> list[Row]:
     sized["`optimizer_curve`, 100 runs of 10,000 trials"] = runs
     for work, (ours, tenth) in sized.items():
         rows.append(within(work, seconds(ours), seconds(tenth), "a tenth of the trials", 15))
+    for tied in (False, True):
+        ours = partial(cpopda.winner_curve, search(100_000, 0, tied), budgets=range(1, 10_001))
+        work = f"`winner_curve`, 100,000 trials at 10,000 budgets{', heavy ties' * tied}"
+        took = seconds(ours, 2)
+        rows.append(Row(work, duration(took), "", "", "under 5 s", took < 5))
     return rows + [memory(f"{work}: memory", megabytes(x), 300) for work, (x, _) in sized.items()]
 
 

@@ -55,20 +55,50 @@ def test_false_alarms_against_whole_comparisons(prices, options):
         assert_rate(count, runs, rate)
 
 
+@pytest.mark.parametrize("kind", ["test scores", "tied test scores", "runs"])
+def test_shuffled_false_alarms_against_fresh_models(kind):
+    """The rate depends on the pool, so average it over a few."""
+    rng, runs, counts, reported = np.random.default_rng(0), 300, np.zeros(4), []
+    options = {"budgets": [1, 3], "confidence": 0.5, "statistic": 0.4}
+
+    def model(n):
+        if kind == "runs":
+            return list(rng.random((n // 6, 3)))
+        scores = rng.normal(size=n)
+        validation = scores.round() if "tied" in kind else scores
+        return Trials(validation, test_scores=scores + rng.normal(size=n), minimize=True)
+
+    for run in range(runs):
+        on = "validation" if kind == "runs" else "test"
+        result = compare({"a": model(30), "b": model(42)}, on=on, **options)
+        counts[: np.abs(result._standings.lead("a", "b")).max() + 1] += 1
+        reported += [list(result.false_alarms.values())] if run < 6 else []
+    for count, rate in zip(counts[1:], np.mean(reported, axis=0), strict=True):
+        assert_rate(count, runs, rate)
+    assert "In simulations" in str(result)
+
+
 def test_published_false_alarm_rates():
-    result = compare({"a": range(48), "b": range(48)})
+    result = compare({"a": range(48), "b": range(48)[::-1]})
     assert result.budgets.tolist() == list(range(1, 9))
-    assert re.findall(r"evidence\sin\s([\d.]+)%", str(result)) == ["0.22", "7.7", "37"]
+    assert [f"{100 * x:.2g}" for x in result.false_alarms.values()] == ["37", "7.7", "0.22"]
+    for shift, rate in [(0.5, "0.22"), (7, "37"), (40, "0.22")]:
+        text = str(compare({"a": np.arange(48) + shift, "b": range(48)}))
+        assert (
+            re.findall(r"evidence\sin\s([\d.]+)%", text)[-1] == rate
+        )  # that of the weakest grade shown
     assert "no evidence of a difference between a and b at budgets of 1 to 8" in result.verdict
 
 
 def test_cost_counts_failures():
     scores = np.arange(50.0)
     dropped = Trials(scores, costs=[1] * 50, mean_cost=2, unfinished="drop", n_failed=50)
-    result = compare({"a": dropped, "b": Trials(scores, costs=[1] * 50)}, by="cost", budgets=[6])
+    result = compare(
+        {"a": dropped, "b": Trials(scores[::-1], costs=[1] * 50)}, by="cost", budgets=[6]
+    )
     points = {name: curve["point"] for name, curve in result.to_dict()["curves"].items()}
     assert points == {"a": [result.curves["a"].point(3)], "b": [result.curves["b"].point(6)]}
-    assert "error in these means" in " ".join(str(result).split())
+    assert "is 2 for a and 1 for b" in " ".join(str(result).split())
 
 
 def test_sparse_budgets_are_declared():
@@ -84,7 +114,7 @@ def test_small_samples_and_the_mean():
 
 
 def test_names_stay_text():
-    result = compare({"<b>$x$": range(9), "_y": range(9)})
+    result = compare({"<b>$x$": range(9), "_y": range(1, 10)})
     assert "<b>" not in result._repr_html_()
     ax = result.plot()
     ax.figure.canvas.draw()
@@ -150,7 +180,7 @@ def test_a_grade_holds_throughout_each_range_in_the_verdict(options, minimize):
 
 
 def test_a_focused_figure_shows_the_limits_of_whole_budgets():
-    curve = compare({"a": range(48), "b": range(48)}, focus=8).curves["a"]
+    curve = compare({"a": range(48), "b": range(48)[::-1]}, focus=8).curves["a"]
     lower, upper = curve.plot(only="band").lines
     for line, side in [(lower, curve.lower), (upper, curve.upper)]:
         x, y = line.get_data()
@@ -207,9 +237,10 @@ def test_two_long_names_still_make_one_table():
 
 
 def test_a_baseline_leaves_fewer_pairs_to_raise_a_false_alarm():
-    models, rng, alarms = dict.fromkeys("abcd", range(20)), np.random.default_rng(0), 0
+    rng, alarms = np.random.default_rng(0), 0
     for _ in range(500):
-        result = compare(dict(zip("abcd", rng.random((4, 20)), strict=True)), baseline="a")
+        models = dict(zip("abcd", rng.random((4, 20)), strict=True))
+        result = compare(models, baseline="a")
         standings = result._standings
         alarms += any(standings.lead(name, "a").any() for name in "bcd")
     assert_rate(alarms, 500, result.false_alarms["weak"])

@@ -18,6 +18,7 @@ from cpopda.tuning import focus
 from cpopda.tuning.arguments import suggests_minimizing
 from cpopda.tuning.comparing import false_alarms
 from cpopda.tuning.comparing.evidence import GRADES
+from cpopda.tuning.trials import State, apply_policy
 
 INF = np.inf
 K = np.arange(1, 7)
@@ -129,7 +130,7 @@ def test_a_pruned_search_does_not_lose_to_itself():
     for each in (result, result.curves["pruned"]):
         assert "would have set a new record" in flat(each.to_latex().split(r"\end{table}")[0])
         assert "would have set a new record" in json.dumps(each.to_dict())
-        assert "no record was pruned" in flat(each.plot().get_legend_handles_labels()[1])
+        assert "upper side approximate" in flat(each.plot().get_legend_handles_labels()[1])
 
 
 @pytest.mark.parametrize("options", [{}, {"bounds": (0, 1)}, {"focus": 8}], ids=str)
@@ -188,7 +189,7 @@ def test_a_flat_estimate_says_why(minimize):
     assert "the best score seen" in flat(curve.to_latex(budgets=[8, 100]))
     assert curve.to_dict(budgets=[32, 33])["at_best_seen"] == [False, True]
     assert "best score seen" in flat(curve.plot(max_budget=99).get_legend_handles_labels()[1])
-    assert "best score seen" in flat(compare({"a": range(48), "b": range(48)}, budgets=[99]))
+    assert "best score seen" in flat(compare({"a": range(48), "b": range(1, 49)}, budgets=[99]))
 
 
 def test_false_alarms_allow_for_estimated_mean_costs(monkeypatch):
@@ -202,7 +203,7 @@ def test_false_alarms_allow_for_estimated_mean_costs(monkeypatch):
         if run < 60:
             reported.append(result.false_alarms["strong"])
     assert_rate(strong, runs, np.mean(reported))
-    assert "allow for it" in flat(result) and "guaranteed" not in str(result)
+    assert "allow for the error" in flat(result) and "guaranteed" not in str(result)
 
 
 @pytest.mark.parametrize(
@@ -256,5 +257,103 @@ def test_the_rough_advice_is_enough_and_near_the_exact_plan(n, options):
 
 
 def test_a_comparison_by_cost_says_which_budgets_it_skips():
-    models = {name: Trials(range(48), costs=[cost] * 48) for name, cost in [("a", 1), ("b", 5)]}
+    models = {
+        name: Trials(np.arange(48) + cost, costs=[cost] * 48) for name, cost in [("a", 1), ("b", 5)]
+    }
     assert "below 5 were not compared, and a may lead" in flat(compare(models, by="cost"))
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_only_what_a_pruned_record_could_break_is_approximate(minimize):
+    rng, sign = np.random.default_rng(0), -1 if minimize else 1
+    pruned = pruned_search(rng.random(100), "worst", True, minimize, rng)
+    safe, unsafe = ("upper", "lower") if minimize else ("lower", "upper")
+    text = flat(tuning_curve(pruned))
+    assert f"The {safe} limit is guaranteed" in text and f"{unsafe} limit is approximate" in text
+    for shift, is_against_pruned in [(2, True), (-2, False)]:
+        models = {"pruned": pruned, "other": sign * (rng.random(100) + shift)}
+        result = compare(models, minimize=minimize, budgets=[10])
+        title = flat(str(result).split("\n\n")[0])
+        assert ("evidence that other beats pruned" in title) == is_against_pruned
+        assert title.endswith("(approximate).") == is_against_pruned
+        assert ("approximate" in "".join(result.to_frame()["evidence"])) == is_against_pruned
+        assert "A win against pruned is approximate" in result.verdict
+        assert not result.difference("other", "pruned", 10).guaranteed
+
+
+@pytest.mark.parametrize("policy", ["drop", "worst", "keep"])
+def test_an_anytime_band_counts_only_the_pruned_trials_before_a_running_one(policy):
+    rng, runs, missed = np.random.default_rng(0), 200, 0
+    for _ in range(runs):
+        final = rng.random(100)
+        cut = (final < np.maximum.accumulate(final)) & (rng.random(100) < 0.45)
+        states = np.where(cut, State.PRUNED, State.COMPLETED)
+        states[3] = State.PENDING
+        trials = apply_policy(final, states, None, minimize=False, unfinished=policy)
+        curve = tuning_curve(trials, anytime=True, focus=6)
+        assert len(curve.scores) == 3
+        missed += (curve.upper(K) < 0.5 ** (1 / K)).any()
+    assert_rate(missed, runs, 0.2, side="at_most")
+
+
+def test_dropped_trials_whose_places_are_unknown_get_no_anytime_band():
+    trials = Trials(range(9), unfinished="drop", n_pruned=40, n_before_pending=3)
+    with pytest.raises(ValueError, match="n_pruned_before_pending"):
+        tuning_curve(trials, anytime=True, focus=6)
+
+
+@pytest.mark.parametrize("costs", [np.ones(48), np.linspace(1, 2, 48)], ids=["equal", "unequal"])
+def test_one_search_by_cost_is_never_guaranteed(costs):
+    """The costs in hand cannot rule out a rare trial that costs far more."""
+    rng = np.random.default_rng(0)
+    a, b, *runs = (Trials(rng.random(48), costs=costs) for _ in range(12))
+    for rival in (b, runs):
+        result = compare({"a": a, "b": rival}, by="cost", budgets=[6])
+        assert not result.difference("a", "b", 6).guaranteed
+        assert "approximate" in result.verdict and "guaranteed" not in str(result)
+        assert "approximate" in flat(result.plot().get_legend_handles_labels()[1])
+        table = cpopda.compare_tasks({"task": {"a": a, "b": rival}}, budget=6, by="cost")
+        assert "approximate" in str(table) and "is guaranteed" not in flat(table)
+    repeated = compare({"a": runs[:5], "b": runs[5:]}, by="cost", budgets=[6])
+    assert repeated.difference("a", "b", 6).guaranteed and "approximate" not in str(repeated)
+
+
+def test_a_comparison_and_its_gap_have_the_same_doubts():
+    scores = np.random.default_rng(0).random(48)
+    with pytest.warns(GuaranteeWarning, match="the same scores"):
+        result = compare({"a": scores, "b": scores})
+        assert result.difference("a", "b", 2).doubts == result.doubts
+    assert [doubt.code for doubt in result.doubts] == ["shared_trials"]
+    assert result.verdict.startswith("Doubt, about a and b: Both begin")
+
+
+def test_every_summary_opens_with_its_finding_and_ends_soon():
+    rng = np.random.default_rng(0)
+    old, new, *runs = (Trials(x, test_scores=x) for x in rng.random((22, 48)))
+    new = Trials(new.scores + 1, test_scores=new.scores + 1)
+    curves = [
+        (tuning_curve(old), 8),
+        (tuning_curve(old, focus=4, anytime=True), 4),
+        (cpopda.winner_curve(old, budgets=[1, 4]), 4),
+        (cpopda.optimizer_curve(runs, budgets=[4, 40]), 40),
+    ]
+    findings = {
+        x: f"At a budget of {k} trials, the median .* is about {x.point(k):.4f}, with 80% limits "
+        f"of {x.lower(k):.4f} and {x.upper(k):.4f}"
+        for x, k in curves
+    }
+    for on in ("validation", "test"):
+        findings[compare({"old": old, "new": new}, on=on)] = "There is strong evidence that new"
+    findings[cpopda.race({"old": old, "new": new}, budget=2, max_trials=90)] = "new is the best"
+    for result, finding in findings.items():
+        title, _, *rest = str(result).split("\n\n")
+        assert re.match(finding, flat(title)) and ". " not in flat(title)
+        assert len(" ".join(rest).split()) <= 70 and "guaranteed" in rest[0]
+
+
+def test_a_reversal_is_part_of_the_finding():
+    rng = np.random.default_rng(0)
+    shapes = {"steady": (0.80, 0.01), "touchy": (0.76, 0.05), "poor": (0.6, 0.01)}
+    result = compare({name: rng.normal(*x, 200) for name, x in shapes.items()})
+    title = flat(str(result).split("\n\n")[0])
+    assert re.search("touchy beats steady.*, but at .* steady beats touchy", title)

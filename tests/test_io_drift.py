@@ -1,11 +1,14 @@
 """The test for drift keeps its false-alarm rate, and finds a sampler that learns."""
 
 import itertools
+import warnings
 
 import numpy as np
+import optuna
 import pytest
 from helpers import assert_rate
 
+import cpopda
 from cpopda.tuning.drift import LEVEL, drift_test, drift_warning
 
 SCORES = {
@@ -43,3 +46,44 @@ def test_a_trend_is_found_in_either_direction(n, slope):
 def test_only_ranks_matter():
     scores = np.random.default_rng(0).normal(size=40)
     assert drift_test(scores) == drift_test(np.exp(scores))
+
+
+def fifty_searches(scores):
+    """Read 25 tasks with two models each, one search at a time."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cpopda.GuaranteeWarning)
+        read = [cpopda.read_trials({"x": x}, metric="x", minimize=False) for x in scores]
+    return read, {f"task {i}": {"a": read[i], "b": read[25 + i]} for i in range(25)}
+
+
+def test_a_table_of_sound_searches_is_rarely_doubted():
+    """Among 50, each search is tested at a level of 0.0002, and one at 0.002 is no surprise."""
+    scores = np.random.default_rng(0).normal(size=(50, 20))
+    tilted = (scores[0] + np.linspace(0, slope, 20) for slope in np.arange(0, 9, 0.1))
+    scores[0] = next(x for x in tilted if drift_test(x)[0] < 0.005)
+    read, tasks = fifty_searches(scores)
+    assert [doubt.code for doubt in read[0].doubts] == ["drift"]
+    assert not cpopda.compare_tasks(tasks, budget=2).doubts
+    assert not cpopda.compare({str(i): x for i, x in enumerate(read)}).doubts
+    table = {"search": np.repeat(range(50), 20), "x": scores.ravel()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = cpopda.read_searches(table, by="search", metric="x", minimize=False)
+    assert not found["0"].doubts and "by chance" in " ".join(found["0"].notes)
+
+    scores[0] += np.linspace(0, 9, 20)
+    (doubt,) = cpopda.compare_tasks(fifty_searches(scores)[1], budget=2).doubts
+    assert doubt.code == "drift" and "task 0" in doubt
+
+
+@pytest.mark.parametrize("fault", ["drift", "enqueued", "replayed"])
+def test_a_random_sampler_is_never_told_to_be_one(fault):
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
+    if fault == "enqueued":
+        study.enqueue_trial({"x": 0.5})
+    for seed in (0, int(fault != "replayed")):
+        study.sampler = optuna.samplers.RandomSampler(seed)
+        study.optimize(lambda t: t.suggest_float("x", 0, 1) + t.number / 9 * (fault == "drift"), 15)
+    with pytest.warns(cpopda.GuaranteeWarning):
+        (doubt,) = cpopda.read_trials(study).doubts
+    assert "Use a random sampler" not in doubt and "If the sampler adapts" not in doubt

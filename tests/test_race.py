@@ -1,5 +1,6 @@
 """A race keeps its error, loses no trial, and explains how it ended."""
 
+import asyncio
 import itertools
 import json
 import math
@@ -239,6 +240,15 @@ def test_ctrl_c_keeps_every_finished_trial(finished):
     result.plot().figure.canvas.draw()
 
 
+@pytest.mark.parametrize("finished", [0, 1, 9])
+@pytest.mark.parametrize("stop", [SystemExit(3), asyncio.CancelledError()], ids=repr)
+def test_a_trial_that_exits_loses_no_finished_trial(stop, finished):
+    next_score = scripted(*range(finished), stop, then=None)
+    with pytest.warns(cpopda.GuaranteeWarning, match=type(stop).__name__):
+        result = cpopda.race({"a": next_score, "b": next_score}, budget=4, max_trials=99)
+    assert (result.winner, result.stopped, sum(sizes(result))) == (None, "interrupted", finished)
+
+
 def test_ctrl_c_between_trials(monkeypatch):
     monkeypatch.setattr(Referee, "call", lambda *_: scripted(then=KeyboardInterrupt())())
     assert sizes(cpopda.race(normals(0, 1), budget=1, max_trials=99)) == [1, 1]
@@ -285,8 +295,10 @@ def test_pruned_trials_are_not_failures():
     pruned = cpopda.Trials([1, -math.inf, 2], pruned=[False, True, False])
     with pytest.raises(ValueError, match="trials of 'p' were pruned"):
         cpopda.race({"p": pruned, "u": [1, 2]}, budget=1, max_trials=50)
-    models = {"p": scripted(1, then=optuna.TrialPruned()), "u": lambda: 0}
-    assert "p: Some trials were pruned" in cpopda.race(models, budget=1, max_trials=50).doubts[0]
+    for kind in (optuna.TrialPruned, type("TooSlow", (optuna.TrialPruned,), {})):
+        models = {"p": scripted(1, then=kind()), "u": lambda: 0}
+        with pytest.warns(cpopda.GuaranteeWarning, match="p: Some trials were pruned"):
+            assert cpopda.race(models, budget=1, max_trials=50).doubts[0].code == "pruned"
 
 
 def test_the_sources_notes_and_running_trials_are_respected():
@@ -306,7 +318,7 @@ def test_conversions():
     assert json.loads(json.dumps(result.to_dict()))["winner"] == "m1"
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
     assert result.to_frame()["trials"].tolist() == sizes(result)
-    assert "guaranteed" in result.to_latex() and "m1 wins" in result.to_markdown()
+    assert "guaranteed" in result.to_latex() and "m1 is the best" in result.to_markdown()
 
 
 def test_a_hopeless_race_warns_before_it_starts():

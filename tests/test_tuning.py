@@ -210,7 +210,7 @@ def test_the_band_spends_exactly_its_error_budget(n, confidence, q, method, mini
     np.minimum.at(ceiling, lower, truth)
     np.maximum.at(floor, upper, truth)
     assert cpopda.band_coverage(floor[1:-1], ceiling[1:-1]) == pytest.approx(confidence, abs=1e-6)
-    both = cpopda.compare({"a": range(n), "b": range(n)}, **options).curves.values()
+    both = cpopda.compare({"a": range(n), "b": range(n)[::-1]}, **options).curves.values()
     assert [curve.achieved_confidence for curve in both] == pytest.approx([confidence] * 2)
 
 

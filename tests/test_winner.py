@@ -180,3 +180,14 @@ def test_doubts_reach_every_output(budgets):
     ax = curve.plot()
     ax.figure.canvas.draw()
     assert any("Odd." in text.get_text() for text in ax.texts)
+
+
+@pytest.mark.parametrize("digits", [1, 9])
+def test_leaving_out_hopeless_trials_changes_no_answer(digits, monkeypatch):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=3000)
+    trials = Trials(scores.round(digits), test_scores=scores + rng.normal(size=3000))
+    options = {"budgets": [1, 2, 7, 40, 41, 300, 2999, 3000], "statistic": 0.3}
+    quick = winner_curve(trials, **options).to_dict()
+    monkeypatch.setattr("cpopda.tuning.reporting.winner.hopeless", lambda n, k: 0)
+    assert winner_curve(trials, **options).to_dict() == quick

@@ -21,6 +21,7 @@ from .tables.folders import natural_order, trial_files
 from .tables.sources import as_path, read_tables
 from .tables.table import Part, listing
 from .trials.assembling import Request, check_names, to_trials
+from ..tuning.drift import allowing_for_many
 from ..tuning.trials import Trials, check_name
 
 # %% ../../nbs/io/01_reading.ipynb #9e21ea94
@@ -206,7 +207,7 @@ def read_searches(
     request = Request(metric, cost, minimize, unfinished, test_metric, where, average_over)
     levels, sources = check_names(by, "by"), named_sources(source)
     nested: dict[str, Any] = {}
-    doubtful: dict[str, Trials] = {}
+    places: list[tuple[dict[str, Any], Sequence[str]]] = []
     for file, one in sources.items():
         searches = open_searches(one, check_name(study, "study") or ..., request)
         found = [pair for x in searches for pair in divided(x, levels or ["study"], file)]
@@ -219,8 +220,12 @@ def read_searches(
                     f"Two searches are called {'/'.join(names)!r}. Add 'file' or 'study' to "
                     "read_searches' by=, or choose one study."
                 )
-            level[names[-1]] = trials = to_trials(search, request)
-            doubtful |= {"/".join(names): trials} if trials.doubts else {}
+            level[names[-1]] = to_trials(search, request)
+            places.append((level, names))
+    reviewed, doubtful = allowing_for_many([level[names[-1]] for level, names in places]), {}
+    for (level, names), trials in zip(places, reviewed, strict=True):
+        level[names[-1]] = trials
+        doubtful |= {"/".join(names): trials} if trials.doubts else {}
     if doubtful:
         examples = {doubt.code: doubt for x in reversed(doubtful.values()) for doubt in x.doubts}
         raised(*examples.values(), subject=f"There are doubts about {listing(doubtful, 5)}")

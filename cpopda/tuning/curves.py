@@ -28,14 +28,20 @@ from .best import best_index, best_mean, capped_from, step_budgets
 from .direction import Sides
 from .estimators import NO_MEAN
 from .focus import check_focus
-from .interface import Curve, capitalized, round_budgets, rounded_down
+from .interface import Curve, round_budgets, rounded_down
 from cpopda.tuning.planning import (
     check_peeking,
     reach_of,
     rough_trials,
     upward_limits,
 )
-from .pruning import NO_RECORD_PRUNED, ScoreRanges, score_ranges, search_origin
+from cpopda.tuning.pruning import (
+    IS_APPROXIMATE,
+    NO_RECORD_PRUNED,
+    ScoreRanges,
+    score_ranges,
+    search_origin,
+)
 from .stopping.anytime import anytime_trials, unbroken_run
 from .trials import Trials, doubts_among
 
@@ -269,33 +275,28 @@ class TuningCurve(Curve):
         where = f"budgets 1 to {self.focus:,}" if self.focus else "all budgets"
         if self.anytime:
             where += " and after every trial"
-        estimate = "a pessimistic estimate" if self._is_pessimistic else "an estimate"
+        direction, rows = self._direction, self._rows(k)
+        limits = f"{direction.pessimistic} limit is" if self._is_pruned else "limits are"
         caption = [
-            f"The point is {estimate}. The limits are guaranteed to hold at {where} at once "
-            f"with {percent(self.achieved_confidence)} confidence"
-            + (f", assuming that {self._assumption}." if self._assumption else ".")
+            f"The {limits} guaranteed to hold at {where} at once with "
+            f"{percent(self.achieved_confidence)} confidence, and the point is "
+            f"{'a pessimistic' if self._is_pessimistic else 'an'} estimate."
         ]
+        caption += [f"The {direction.optimistic} limit {IS_APPROXIMATE}"] * self._is_pruned
         caption += ["You may stop the search whenever you like."] * self.anytime
-        caption += ['An "unknown" estimate would rest on a pruned trial.'] * bool(
-            self._is_placeholder(k).any()
-        )
+        if self._is_placeholder(k).any():
+            caption.append('An "unknown" estimate would rest on a pruned trial.')
         if self.statistic == "mean":
             notes = _mean_notes(self.bounds)
         else:
             caption.append(
                 f"Past a budget of {rounded_down(self.reach)}, its reach, the band has "
-                f"no {self._direction.optimistic} limit."
+                f"no {direction.optimistic} limit."
             )
             notes = [self._reach_advice]
         caption += [self._capped_note] * bool(self._is_capped(k).any())
-        quantity = self._quantity(self.metric)
-        return Summary(
-            capitalized(f"{quantity} by budget, from {self._sample} ({self._direction})"),
-            ["budget", *Sides._fields],
-            self._rows(k),
-            [*notes, *tie_notes(self.scores), *self.notes],
-            [" ".join(caption)],
-        )
+        notes += [*tie_notes(self.scores), *self.notes]
+        return Summary(self._finding(k, rows), ["budget", *Sides._fields], rows, notes, caption)
 
 # %% ../../nbs/tuning/07_curves.ipynb #07c70fd6
 def tuning_curve(
@@ -319,8 +320,8 @@ def tuning_curve(
     ----------
     trials_or_scores : Trials or array_like of shape (n,)
         Up to 10,000,000 scores. Ties and infinities are fine; NaN is refused. If trials were
-        pruned, the band widens to allow for their unknown final scores, and assumes that the
-        pruner never stopped a trial that would have set a new record.
+        pruned, the band widens to allow for their unknown final scores. Its optimistic side is
+        then approximate: it assumes that no pruned trial would have set a new record.
     confidence : float
         The probability that the band holds the whole true curve.
     method : {"ld_highest_density", "ld_equal_tailed", "ks", "dkw"}

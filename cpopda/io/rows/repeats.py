@@ -207,7 +207,7 @@ def repeat_doubts(search: Search, results: Sequence[str | None]) -> list[Doubt]:
         if search.settings and is_replayed(settings):
             cause = "in order, as when a study is resumed with the same seed for its sampler"
             advice = "If the repeats are seeds of one setting, pass average_over= instead."
-            return [not_random(f"The {found} {cause}", advice)]
+            return [not_random(f"The {found} {cause}", advice, "Keep one copy of each trial")]
         if is_even(settings) or (settings.max() > 4 and is_replayed(settings)):
             return [Doubt("repeats", f"The {found}, too regularly for chance. {advice}")]
     return []

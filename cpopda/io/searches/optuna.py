@@ -42,8 +42,11 @@ def review_sampler(whole: Table, search: Search) -> None:
                 is_column = name in table.names and len(table) < len(whole)
                 if not is_column or any(table.texts(name)) or not any(whole.texts(name)):
                     signs.add(sign)
-    search.doubts += map(not_random, sorted(signs))
-    if sampler == "RandomSampler" or any("sampler" in sign for sign in signs):
+    others = sorted(sign for sign in signs if "sampler" in sign)
+    search.doubts += map(not_random, others)
+    search.doubts += [not_random(x, remedy="Leave those trials out") for x in signs - {*others}]
+    search.is_random = sampler == "RandomSampler" and not others
+    if search.is_random or others:
         return
     if sampler:
         advice = "If optuna.load_study attached it to a random search, read the study's file."

@@ -20,7 +20,6 @@ from ...base.words import counted
 from .set_sizes import SizeRecord
 from ..tables.cells import readings, to_seconds, to_times
 from ..tables.table import Table, key
-from ...tuning.drift import REMEDY
 from ...tuning.trials import State
 
 # %% ../../../nbs/io/3_searches/01_search.ipynb #b1b4b666
@@ -41,6 +40,7 @@ class Search:
     ids: str | None = None  # the column that names each trial
     groups: str | None = None  # the column of sweeps or parent runs, where there can be several
     ordered: bool = False  # whether the rows are known to be in the order in which trials began
+    is_random: bool = False  # whether the sampler is known to be random
     review: Callable[["Search"], None] | None = None  # the tracker's checks of selected rows
     notes: list[str] = field(default_factory=list)  # facts for the summary
     doubts: list[Doubt] = field(default_factory=list)  # reasons to doubt the guarantee: warnings
@@ -68,9 +68,12 @@ class Search:
             )
 
 
-def not_random(what: str, advice: str = "") -> Doubt:
+def not_random(what: str, advice: str = "", remedy: str = "Use a random sampler") -> Doubt:
     """Word a doubt about how the trials were drawn."""
-    text = f"{what}, so the trials are not independent and the bands may not hold. {REMEDY}"
+    text = (
+        f"{what}, so the trials are not independent and the bands may not hold. {remedy}, or "
+        "repeat the search and pass the runs to optimizer_curve."
+    )
     return Doubt("not_random", f"{text} {advice}".strip())
 
 # %% ../../../nbs/io/3_searches/01_search.ipynb #345692fe

@@ -147,7 +147,8 @@ def check_independence(search: Search, values: Floats, states: Ints, minimize: b
     """Add what the outcomes show about independence to the notes and doubts."""
     worst, pruned = np.inf if minimize else -np.inf, bool((states == State.PRUNED).any())
     scores = np.where(states == State.COMPLETED, values, worst)[states != State.PENDING]
-    if len(scores) and (drift := drift_warning(scores, minimize, pruned=pruned)):
+    known = {"pruned": pruned, "is_random": search.is_random}
+    if len(scores) and (drift := drift_warning(scores, minimize, **known)):
         steps = np.diff(scores[np.isfinite(scores)])
         if (steps > 0).any() != (steps < 0).any() and not search.ordered:
             search.notes.append("The rows are sorted by score, so drift with order is untested.")

@@ -41,8 +41,9 @@ from cpopda.tuning.comparing.models import (
     runs_of,
     unit_of,
 )
+from .shuffles import shuffled_rates
 from .tables import columns_of, notes_of, summary_of, thinned
-from .verdicts import findings, verdict_of
+from .verdicts import verdict_of
 from ..interface import Curve
 from ..measures.contests import question_of
 from ..measures.pairs import Keys, keys_of
@@ -173,8 +174,10 @@ class Comparison(Result):
         """How often at least each grade appears, at some budget, if no model differs.
 
         It counts either direction and any pair, or any pair with the baseline. It comes from a
-        seeded simulation with continuous scores, and by cost it allows for the error in the mean
-        costs. It is None for the mean, test scores, repeated runs and anytime bands.
+        seeded simulation, which by cost allows for the error in the mean costs. For test scores
+        and repeated runs, the simulation deals the pooled trials or runs out to the models afresh.
+        It is None for the mean, for anytime bands, for a single search beside repeated runs, and
+        if the pool's size times the numbers of models and budgets is above 100,000.
         """
         return None if self._rates is None else dict(self._rates)
 
@@ -216,6 +219,8 @@ class Comparison(Result):
 
     @functools.cached_property
     def _rates(self) -> dict[str, float] | None:
+        if self._standings.is_listed:
+            return shuffled_rates(self._standings, self._models, self.by, self.on)
         return false_alarm_rates(self._standings, self._costs)
 
     def _at(self, budgets: ArrayLike | None) -> "Comparison":
@@ -252,8 +257,8 @@ class Comparison(Result):
     def _summary(self, budgets: ArrayLike | None = None) -> Summary:
         shown = self._at(budgets)
         standings = shown._standings
-        notes = [findings(standings), *notes_of(standings, shown._rates, self._costs)]
-        return summary_of(thinned(standings) if budgets is None else standings, notes)
+        notes = notes_of(standings, shown._rates, self._costs)
+        return summary_of(standings, thinned(standings) if budgets is None else standings, notes)
 
 
 def _doubts_of(curves: Mapping[str, Curve]) -> tuple[Doubt, ...]:

@@ -75,6 +75,11 @@ class Standings:
         """Where each model's band no longer limits how good it can be."""
         return {name: x.is_beyond for name, x in self.readings.items()}
 
+    @property
+    def doubted(self) -> list[str]:
+        """The models whose grades cannot be trusted."""
+        return [name for name, x in self.curves.items() if x.doubts or name in self.shared]
+
     def lead(self, a: str, b: str) -> Ints:
         """Return the grade that `a` beats `b`, or minus the grade for the reverse."""
         x, y = self.readings[a], self.readings[b]

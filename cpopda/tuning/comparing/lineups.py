@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...base.doubts import Doubt, Sentence, about, raised
 from ...base.words import joined
 from .models import Model, runs_of
-from ..pruning import NO_RECORD_PRUNED, PRUNING_MEASURED, Origin
+from ..pruning import IS_APPROXIMATE, Origin
 from ..reporting.runs import twins
 
 # %% ../../../nbs/tuning/comparing/07_lineups.ipynb #ed24161b
@@ -79,10 +79,7 @@ class Lineup(NamedTuple):
         """Why some claims are only approximate. It is empty if all are guaranteed."""
         said = []
         if pruned := [name for name, x in self.origins.items() if x.is_pruned]:
-            said.append(
-                f"A win against {few(pruned)} is approximate: it assumes that {NO_RECORD_PRUNED}. "
-                + PRUNING_MEASURED
-            )
+            said.append(f"A win against {few(pruned)} {IS_APPROXIMATE}")
         if priced := [name for name, x in self.origins.items() if x.is_priced]:
             said.append(
                 f"The results for {few(priced)} are approximate: they turn cost into trials by an "
@@ -101,7 +98,8 @@ def shared_trials(models: Mapping[str, Model]) -> list[tuple[str, str]]:
 def shared_doubts(pairs: Sequence[tuple[str, str]]) -> tuple[Doubt, ...]:
     """Raise a doubt for each pair of models that share trials."""
     said = (
-        "begin with the same scores, as searches with one seed do. A comparison needs independent "
-        "searches: give each its own seed, or test runs that share one with paired=True."
+        "Both begin with the same scores, as searches with one seed do. A comparison needs "
+        "independent searches: give each its own seed, or test runs that share one with "
+        "paired=True."
     )
-    return raised(*(Doubt("shared_trials", f"{a} and {b} {said}") for a, b in pairs))
+    return raised(*(Doubt("shared_trials", f"{a} and {b}: {said}") for a, b in pairs))

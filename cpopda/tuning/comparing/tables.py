@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import Floats
-from ...base.summaries import LATEX_WIDTH, Summary
+from ...base.summaries import LATEX_WIDTH, Cells, Summary
 from ...base.words import format_numbers, percent
 from .evidence import GRADES, Standings
 from .lineups import few
+from .verdicts import REVERSAL, findings
 from ..direction import Sides
 from ..interface import capitalized, round_budgets, rounded_down
 
@@ -108,56 +109,44 @@ def columns_of(standings: Standings) -> dict[str, Any]:
     }
 
 # %% ../../../nbs/tuning/comparing/06_tables.ipynb #f666d663
-def _caption(standings: Standings, rows: Sequence[Sequence[str]]) -> str:
-    curves, readings = standings.curves, standings.readings
-    cells = {cell for row in rows for cell in row[1:]}
-    curve = next(iter(curves.values()))
-    promise = f"Each model's band is guaranteed with {percent(curve.confidence)} confidence"
-    if standings.lineup.approximations:
-        promise = f"Each model's band has approximately {percent(curve.confidence)} confidence"
+def _caption(standings: Standings, rows: Cells, limits: Sequence[str]) -> list[str]:
+    readings, first, lineup = standings.readings, standings.first, standings.lineup
+    kind = "approximate" if lineup.approximations else "guaranteed"
     sentences = [
-        "Each cell gives an estimate and, in brackets, a band.",
-        promise + (", unless it is in doubt." if any(x.doubts for x in curves.values()) else "."),
-        *standings.lineup.approximations,
+        f"Each cell estimates the {first.quantity(lineup.metric)} ({first.direction}; "
+        f"{lineup.samples}), with its {kind} {percent(first.curve.confidence)} band.",
+        *lineup.name_warnings,
+        *limits,
+        *lineup.approximations,
         "Evidence is weak if one estimate is outside the other's band, fair if both are, and "
         "strong if the bands do not overlap.",
     ]
-    if cells & {"leader", "baseline"}:
-        reference = standings.baseline or "the leader, which has the best estimate at that budget"
+    if {row[-1] for row in rows} & {"leader", "baseline"}:
+        reference = standings.baseline or "the leader, which has the best estimate"
         sentences.append(f"Each model is graded against {reference}.")
-    if "beyond reach" in cells:
-        sentences.append("A budget beyond reach is more than these trials can bound.")
     if pessimistic := [name for name, each in readings.items() if each.is_pessimistic]:
-        sentences.append(
-            f"Pruning makes the estimates for {few(pessimistic)} pessimistic, and one that would "
-            "be a pruned trial's own score is left out."
-        )
+        sentences.append(f"Pruning makes the estimates for {few(pessimistic)} pessimistic.")
     if any(each.is_capped.any() for each in readings.values()):
         sentences.append("At large budgets the estimate stops at the best score seen.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _false_alarm_note(standings: Standings, rates: Mapping[str, float] | None) -> str:
-    curves = standings.curves.values()
     if rates is None:
         if standings.first.band_kind == "anytime":
-            return (
-                "Whenever you stop, strong evidence can be wrong only if one of the two bands "
-                "fails. To pick a winner with a stated error, use cpopda.race."
-            )
-        if any(curve.statistic == "mean" for curve in curves):
+            return "Whenever you stop, strong evidence is wrong only if one of its two bands fails."
+        if standings.first.curve.statistic == "mean":
             return "False-alarm rates are not known for the mean; the median has them."
-        return (
-            "Strong evidence can be wrong only if one of the two bands fails. For a p-value at "
-            "one budget, ask for the difference."
-        )
-    weak, fair, strong = (f"{100 * r:.2g}%" if r >= 1e-4 else "under 0.01%" for r in rates.values())
-    models = "With independent trials, identical" if any(c.doubts for c in curves) else "Identical"
-    return (
-        f"{models} models would show strong evidence in {strong} of such comparisons, at least "
-        f"fair evidence in {fair}, and at least weak evidence in {weak}. These rates are "
-        "simulated, and ties or pruning lower them."
-    )
+        return "Strong evidence is wrong only if one of its two bands fails."
+    seen = np.setdiff1d(np.abs([standings.lead(*pair) for pair in standings.pairs]), [0])
+    parts = [
+        f"{'at least ' * (x != 'strong')}{x} evidence in "
+        + (f"{float(f'{100 * rates[x]:.2g}'):g}%" if rates[x] >= 1e-4 else "under 0.01%")
+        for x in dict.fromkeys(np.take(GRADES, seen[[-1, 0]]) if seen.size else ["strong"])
+    ]
+    parts[0] += " of such comparisons"
+    models = "independent, identical" if standings.doubted else "identical"
+    return f"In simulations, {models} models show {', and '.join(parts)}."
 
 
 def _reach_note(standings: Standings) -> str:
@@ -173,7 +162,8 @@ def _reach_note(standings: Standings) -> str:
     whose = "These bands have" if len(short) == len(reaches) else f"For {few(short)}, the band has"
     last = rounded_down(least) if least >= 10 or standings.unit == "trials" else f"{least:.2g}"
     where = f"past {last} {standings.unit}" if least else "at any budget"
-    return f"{whose} no {side} limit {where}. {reading.reach_advice()}"
+    advice = f" {reading.reach_advice()}" if reading.is_beyond.any() else ""
+    return f"{whose} no {side} limit {where}.{advice}"
 
 
 def _cost_note(standings: Standings, costs: Mapping[str, Floats | None], has_rates: bool) -> str:
@@ -181,10 +171,8 @@ def _cost_note(standings: Standings, costs: Mapping[str, Floats | None], has_rat
         return ""
     prices = few([f"{standings.prices[name]:,.6g} for {name}" for name in costs], most=8)
     allowed = has_rates and any(each is not None and np.ptp(each) for each in costs.values())
-    note = (
-        f"The mean cost of a trial ({standings.unit}) is {prices}. The bands leave out the error "
-        f"in these means{', and the rates above allow for it approximately' * allowed}."
-    )
+    note = f"The mean cost of a trial ({standings.unit}) is {prices}."
+    note += " The simulations allow for the error in these means." * allowed
     cheapest, first = min(costs, key=standings.prices.__getitem__), standings.budgets[0]
     if first >= 2 * standings.prices[cheapest]:
         note += f" Budgets below {first:,.10g} were not compared, and {cheapest} may lead there."
@@ -203,9 +191,17 @@ def notes_of(
     return [*filter(None, notes), *standings.lineup.notes]
 
 
-def summary_of(standings: Standings, notes: Sequence[str]) -> Summary:
-    """Lay out every budget of the standings."""
-    header, rows = _layout(standings)
-    first, lineup = standings.first, standings.lineup
-    title = f"{first.quantity(lineup.metric)} by budget ({first.direction}; {lineup.samples})"
-    return Summary(capitalized(title), header, rows, notes, [_caption(standings, rows)])
+def _is_approximate(standings: Standings, a: str, b: str) -> bool:
+    x, y, lead = standings.readings[a].origin, standings.readings[b].origin, standings.lead(a, b)
+    return x.is_priced or y.is_priced or any((lead > 0) & y.is_pruned | (lead < 0) & x.is_pruned)
+
+
+def summary_of(standings: Standings, shown: Standings, notes: Sequence[str]) -> Summary:
+    """Put the finding at all of the budgets above a table of those that are `shown`."""
+    (header, rows), (finding, *limits) = _layout(shown), findings(standings)
+    if limits and limits[0].startswith(REVERSAL):
+        finding = f"{finding[:-1]}, but {limits.pop(0).removeprefix(REVERSAL)}"
+    if any(_is_approximate(standings, *pair) for pair in standings.pairs):
+        finding = f"{finding[:-1]} (approximate)."
+    title = f"Taken at face value, {finding}" if standings.doubted else capitalized(finding)
+    return Summary(title, header, rows, notes, _caption(shown, rows, limits))

@@ -7,12 +7,12 @@ __all__ = ['Draws', 'gap']
 
 # %% ../../../nbs/tuning/reporting/01_draws.ipynb #6c304b8c
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...bands.counts import allowed_count
-from ...base.checks import Bounds, Floats
+from ...base.checks import Bounds, Floats, unwrap
 
 # %% ../../../nbs/tuning/reporting/01_draws.ipynb #ce199e27
 class Draws(NamedTuple):
@@ -56,22 +56,23 @@ class Draws(NamedTuple):
         shares = np.append(0, np.cumsum(self.weights[::-1]))
         return values, self.n * (shares / shares[-1])
 
-    def lowest(self, allowed: float) -> float:
-        """Return the lowest value whose count is at most `allowed`."""
+    def lowest(self, allowed: float) -> Any:
+        """Return the lowest value whose count is at most `allowed`, for each column of weights."""
         share = allowed / self.n + 1e-10  # a count within rounding of the limit is allowed
         if self.weights is None:
             above = math.floor(share * self.n)
         else:
-            above = int(np.searchsorted(np.cumsum(self.weights[::-1]), share, side="right"))
-        return float(self.least[-1 - above]) if above < len(self.least) else self.bounds[0]
+            above = (np.cumsum(self.weights[::-1], axis=0) <= share).sum(axis=0)
+        found = self.least.take(-1 - above, mode="wrap")
+        return unwrap(np.where(above < len(self.least), found, self.bounds[0]))
 
     def estimate(self) -> float:
         """Return the quantile of the scores. Of two values that qualify, it is the lower."""
-        return max(self.lowest(self.n * (1 - self.level)), float(self.least[0]))
+        return float(max(self.lowest(self.n * (1 - self.level)), self.least[0]))
 
     def lower(self, miss: float) -> float:
         """Return a limit that is above the quantile with a chance of at most `miss`."""
-        return self.lowest(allowed_count(self.n, self.rate, miss, self.averaged))
+        return float(self.lowest(allowed_count(self.n, self.rate, miss, self.averaged)))
 
     def upper(self, miss: float) -> float:
         """Return a limit that is below the quantile with a chance of at most `miss`."""

@@ -27,7 +27,7 @@ from ...base.doubts import Doubt
 from ...base.messages import progress
 from ...base.words import joined, percent
 from ..direction import Direction, Sides
-from ..interface import Curve, capitalized
+from ..interface import Curve
 from .draws import Draws
 
 # %% ../../../nbs/tuning/reporting/02_listed.ipynb #397956e7
@@ -138,8 +138,3 @@ class ListedCurve(Curve):
             f"The limits are guaranteed to hold {where} with at least "
             f"{percent(self.confidence)} confidence, and the point is an estimate."
         )
-
-    @property
-    def _title(self) -> str:
-        what = capitalized(self._quantity(self.metric))
-        return f"{what} by budget, from {self._sample} ({self._direction})"

@@ -191,16 +191,16 @@ class OptimizerCurve(ListedCurve):
         return {**{name: getattr(self, name) for name in names}, **super()._contents(budgets)}
 
     def _summary(self, budgets: ArrayLike | None = None) -> Summary:
-        need = self._reach_advice
+        k, rows, need = self._budgets(budgets), self._rows(budgets), self._reach_advice
         if self.n_runs < self.runs_needed:
             need = f"These runs are too few. {need} Repeat the search with other seeds."
-        caption = [f"{self._promise} The runs must be independent, but a run's trials need not be."]
+        caption = [self._promise, "The runs must be independent, but a run's trials need not be."]
         if self.on == "test":
-            caption.insert(0, "A run's winner is its best trial so far on validation.")
-        if not np.isin(self._budgets(budgets), self.budgets).all():
+            caption.append("A run's winner is its best trial so far on validation.")
+        if not np.isin(k, self.budgets).all():
             caption.append("A budget that was not listed inherits the limits of its neighbours.")
         header = [self.unit, *Sides._fields]
-        return Summary(self._title, header, self._rows(budgets), [need, *self.notes], caption)
+        return Summary(self._finding(k, rows), header, rows, [need, *self.notes], caption)
 
 # %% ../../../nbs/tuning/reporting/05_optimizer.ipynb #1e0c5551
 def optimizer_curve(

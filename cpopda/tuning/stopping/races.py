@@ -32,7 +32,8 @@ from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent, visible
 from ..arguments import warn_of_direction
 from ..direction import direction_of
-from ..drift import drift_warning
+from ..drift import allowing_for_many, drift_warning
+from ..interface import budget_text
 from .anytime import STOPPED_BY_SCORES, unbroken_run
 from .duels import Call, Referee, log_evidence_needed
 from ..trials import Trials
@@ -164,7 +165,7 @@ class Race(Result):
         The models, in the order given.
     stopped : {"decided", "max_trials", "exhausted", "interrupted"}
         Why the race ended: there is a winner, `max_trials` were spent, a model whose trials were
-        needed had no more scores to give, or Ctrl-C was pressed.
+        needed had no more scores to give, or Ctrl-C or ``sys.exit`` interrupted it.
     budget, max_trials, confidence, minimize
         As passed.
     doubts : tuple of str
@@ -242,23 +243,22 @@ class Race(Result):
         names, sizes, failed, *scores = self._table().values()
         cells = format_numbers(np.transpose(scores)).tolist()
         rows = zip(names, sizes, failed, cells, strict=True)
-        outcome = "No winner" if self.winner is None else f"{self.winner} wins"
+        outcome = "No model is shown to be" if self.winner is None else f"{self.winner} is"
         notes = [] if self.winner is not None else [self._ending()]
         for name, trials in self.trials.items():
             notes += [f"{name}: {note}" for note in trials.notes if note not in trials.doubts]
         if idle := self.names[len(self._trials) :]:
             notes.append(f"No trial of {joined(idle)} finished.")
         return Summary(
-            f"{outcome} at a budget of {self.budget:,.10g}, after {counted(sum(sizes), 'trial')} "
-            f"in all ({direction_of(self.minimize)})",
+            f"{outcome} the best at a budget of {budget_text(self.budget, 'trials')}, after "
+            f"{counted(sum(sizes), 'trial')} in all ({direction_of(self.minimize)}).",
             ["model", "trials", "failed", "median best", "best seen"],
             [[name, f"{n:,}", f"{bad:,}", *numbers] for name, n, bad, numbers in rows],
             notes,
             caption=[
-                "A race names a model only when its median best score at the budget is shown to "
-                "be better than every other model's. With independent trials, the chance of naming "
-                f"a wrong winner is guaranteed to be at most {percent(1 - self.confidence)}. The "
-                "median best scores are estimates, and stopping at a win tends to widen their gap."
+                "The chance that a race names a wrong winner is guaranteed to be at most "
+                f"{percent(1 - self.confidence)}, and the median best scores are estimates.",
+                *["Stopping at a win tends to widen their gap."] * (self.winner is not None),
             ],
         )
 
@@ -311,8 +311,8 @@ def race(
     draws from one search distribution: use a random sampler, and no pruner.
 
     The race chooses which model to run next, and shows its progress in a terminal. A trial that
-    raises an exception or returns NaN has failed, and counts as the worst possible score. Ctrl-C
-    ends the race as undecided, and keeps every finished trial.
+    raises an exception or returns NaN has failed, and counts as the worst possible score. Ctrl-C,
+    or a call of ``sys.exit``, ends the race as undecided, and keeps every finished trial.
 
     Parameters
     ----------
@@ -346,8 +346,8 @@ def race(
     Warns
     -----
     GuaranteeWarning
-        If `max_trials` is too few for any winner, or the name of a metric suggests the other
-        direction.
+        If `max_trials` is too few for any winner, a trial calls ``sys.exit``, or the name of a
+        metric suggests the other direction.
 
     See Also
     --------
@@ -388,9 +388,17 @@ def race(
     calls: list[tuple[int, Call]] = []
     try:
         stopped = _run(runners, referee, max_trials, calls)
-    except KeyboardInterrupt:
+    except Exception:
+        raise
+    except BaseException as error:  # Ctrl-C, sys.exit or a cancelled task
         stopped = "interrupted"
-    trials = {runner.name: runner.trials() for runner in runners if runner.scores}
+        if not isinstance(error, KeyboardInterrupt):
+            warn(
+                f"The race was stopped by {visible(repr(error))[:200]}, and keeps its finished "
+                "trials. If that only means that a trial failed, catch it and return NaN."
+            )
+    started = {runner.name: runner.trials() for runner in runners if runner.scores}
+    trials = dict(zip(started, allowing_for_many([*started.values()]), strict=True))
     return Race(
         runners[calls[-1][1].leader].name if stopped == "decided" else None,
         tuple(models),

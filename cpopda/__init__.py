@@ -36,6 +36,7 @@ from cpopda.conformal.sizes.planning import labels_needed
 from cpopda.io.reading import read_searches, read_trials
 from cpopda.selection.objectives import size_objective, size_scorer
 from cpopda.selection.planner import SplitPlan, plan_split
+from cpopda.tuning.attempts.curve import BestOfCurve, best_of_curve
 from cpopda.tuning.comparing.comparison import Comparison, compare
 from cpopda.tuning.curves import TuningCurve, tuning_curve
 from cpopda.tuning.estimators import expected_best
@@ -50,6 +51,7 @@ from cpopda.tuning.trials import Trials
 
 __all__ = [
     "APS",
+    "BestOfCurve",
     "CDFBand",
     "Calibration",
     "Comparison",
@@ -81,6 +83,7 @@ __all__ = [
     "WinnerCurve",
     "band_coverage",
     "band_limits",
+    "best_of_curve",
     "beta_information",
     "beta_pac_bayes",
     "calibrate",

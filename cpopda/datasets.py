@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['load_mnist_search', 'load_mnist_predictions', 'load_optimizer_runs', 'load_deberta', 'load_deberta_table',
-           'load_alexnet', 'load_housing', 'load_housing_regions', 'load_mnist']
+           'load_alexnet', 'load_cruxeval', 'load_housing', 'load_housing_regions', 'load_mnist']
 
 # %% ../nbs/datasets.ipynb #a3e3a31a
 import hashlib
+import json
 import os
 import sys
 from dataclasses import dataclass, replace
@@ -298,6 +299,49 @@ def load_alexnet() -> Trials:
     metric, cost = "learning_curve.top_1", "learning_curve.time"
     trials = read_trials(_fetch(_ALEXNET), metric=metric, cost=cost, minimize=False)
     return replace(trials, metric="top-1 accuracy", cost="seconds", bounds=(0, 1))
+
+# %% ../nbs/datasets.ipynb #eb9f1a5b
+_CRUX = "crux-eval/crux-eval.github.io/bbca8150320397859dbb3c359fbb6a885b1d9a3f/evaluation_results"
+_CRUXEVAL = {
+    "codellama-7b_temp0.2": "2b3095f6e8642c32e8a074abb626c13374a64a4dce4e2b4ab6a9ec72c46d6ae2",
+    "codellama-7b_temp0.8": "d11e1c6ed6bbea0e2d17aaff7073d0d70d4a358beba8ae46f3e28331d9e0f206",
+    "codellama-13b_temp0.8": "bf7308023b7592396551c9a78377df0bc2d7f0b4c10af781c48adc89a63502fe",
+    "codellama-34b_temp0.8": "2efcd728a51250bf0138fcda61701baef0a24d2e6d2aac0d22f9dff04a1590b7",
+}
+
+
+def load_cruxeval(model: str) -> dict[str, list[bool]]:
+    """Return whether each of Code Llama's 10 attempts passed, at 800 problems of CRUXEval.
+
+    The results, for the task of predicting a function's output, are by the CRUXEval team (2023,
+    MIT licence). They are read from the folder that ``CPOPDA_DATA`` names, or else downloaded once
+    and cached.
+
+    Parameters
+    ----------
+    model : str
+        The size and the sampling temperature: "codellama-7b_temp0.2", "codellama-7b_temp0.8",
+        "codellama-13b_temp0.8" or "codellama-34b_temp0.8".
+
+    Returns
+    -------
+    dict
+        The outcomes by problem, as `best_of_curve` takes them.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be had. The message says which file to put where.
+
+    Examples
+    --------
+    >>> import cpopda
+    >>> len(cpopda.datasets.load_cruxeval("codellama-7b_temp0.8"))  # doctest: +SKIP
+    800
+    """
+    sha256 = _CRUXEVAL[check_choice(model, "model", _CRUXEVAL)]
+    path = _fetch(_Remote(_CRUX, f"{model}_output.json", sha256))
+    return dict(json.loads(path.read_bytes())["raw_scored_generations"])
 
 # %% ../nbs/datasets.ipynb #77375943
 _HOUSING_FEATURES = (

@@ -59,6 +59,7 @@ def each_pair(function, refused=None, /, **values):
                     print(f"With the options {options}")
                     raise
 
+        test.pytestmark = getattr(check, "pytestmark", [])
         pairs = list(itertools.combinations(names, 2))
         return pytest.mark.parametrize("pair", pairs, ids="+".join)(test)
 

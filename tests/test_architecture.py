@@ -1,7 +1,9 @@
 """Imports run one way, and importing is light and changes nothing."""
 
 import ast
+import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 
@@ -47,6 +49,51 @@ def test_imports_run_one_way(path):
     assert not others & {"nbdev", "fastcore", "opda", "mapie", "crepes"}
     if part == "bands":  # matplotlib appears only in annotations
         assert others <= {"numpy", "scipy", "matplotlib"}
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those for annotations, count too."""
+    needs = {}
+    for path in MODULES:
+        name, nodes = module_name(path), ast.walk(ast.parse(path.read_text("utf-8")))
+        found = set(imports(nodes, name.rpartition(".")[0]))
+        needs[name] = found | {each.rpartition(".")[0] for each in found}
+    assert set(graphlib.TopologicalSorter(needs).static_order()) > set(needs)
+
+
+def private_uses(source):
+    """Yield each private attribute, import or keyword that a module uses but does not define."""
+    nodes, own = list(ast.walk(ast.parse(source))), {"_asdict", "_fields", "_make", "_replace"}
+    used = []
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            own.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            own.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            if ast.unparse(node.value) not in ("self", "cls", "super()"):
+                used.append(node.attr)
+            elif isinstance(node.ctx, ast.Store):
+                own.add(node.attr)
+        elif isinstance(node, ast.alias | ast.keyword):
+            used.append(getattr(node, "name", None) or getattr(node, "arg", None) or "")
+    return [name for name in used if re.match("_[^_]", name) and name not in own]
+
+
+def test_modules_keep_out_of_each_others_private_members():
+    assert private_uses("from a import _b\nx._c(_d=self._e)\ndef _f(): y._f") == ["_b", "_c", "_d"]
+    uses = [f"{x.stem}: {name}" for x in MODULES for name in private_uses(x.read_text("utf-8"))]
+    assert len(uses) < 20, uses
+
+
+@pytest.mark.parametrize("path", MODULES, ids=module_name)
+def test_a_notebook_has_the_path_of_its_module(path):
+    notebook = re.search(r"File to edit: \S*?nbs/(\S+)\.ipynb", path.read_text("utf-8"))[1]
+    assert "cpopda." + re.sub(r"\b\d+_", "", notebook).replace("/", ".") == module_name(path)
 
 
 def test_no_module_has_the_name_of_a_public_function():

@@ -18,6 +18,10 @@ STUDY_DATA = {
     "load_deberta": ["deberta-base_tuning.results.jsonl", "deberta-v3-base_tuning.results.jsonl"],
     "load_alexnet": ["alexnet_tuning.results.jsonl"],
     "load_housing": ["housing.csv"],
+    "load_cruxeval": [
+        f"codellama-{model}_output.json"
+        for model in ("7b_temp0.2", "7b_temp0.8", "13b_temp0.8", "34b_temp0.8")
+    ],
 }
 
 

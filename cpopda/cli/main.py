@@ -18,7 +18,17 @@ import cpopda
 from ..base.files import together
 from ..base.messages import GuaranteeWarning
 from ..base.words import visible
-from . import demo, forecasts, plans, searches, serving, size_comparison, sizes, tasks
+from cpopda.cli import (
+    attempts,
+    demo,
+    forecasts,
+    plans,
+    searches,
+    serving,
+    size_comparison,
+    sizes,
+    tasks,
+)
 from .options import Parser
 from .output import check_figure_path, render, save_figure
 from .wording import in_flags
@@ -30,7 +40,17 @@ def build_parser() -> Parser:
     parser = Parser(prog="cpopda", description=about)
     parser.add_argument("--version", action="version", version=f"cpopda {cpopda.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, searches, tasks, forecasts, serving, sizes, size_comparison, plans):
+    for module in (
+        demo,
+        searches,
+        tasks,
+        forecasts,
+        attempts,
+        serving,
+        sizes,
+        size_comparison,
+        plans,
+    ):
         module.add_commands(commands)
     return parser
 

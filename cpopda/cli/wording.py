@@ -12,7 +12,8 @@ import re
 QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
 # Arguments whose flag has the same name.
 SAME_NAME = (
-    "average_over by classes cost focus metric on strata study test_metric unfinished weights where"
+    "average_over bounds budgets by classes cost focus keep metric on ranked_by strata study "
+    "test_metric unfinished weights where"
 )
 # Phrases of Python, and what the command line has in their place.
 PHRASES = {

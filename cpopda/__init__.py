@@ -19,6 +19,9 @@ from cpopda.conformal.calibration.evaluation import Evaluation
 from cpopda.conformal.calibration.files import load_calibration
 from cpopda.conformal.calibration.split import Calibration, calibrate
 from cpopda.conformal.calibration.threshold import conformal_threshold
+from cpopda.conformal.regression.coverage import OutputEvaluation
+from cpopda.conformal.regression.distribution import PredictiveDistribution, predictive_distribution
+from cpopda.conformal.regression.outputs import OutputCalibration, calibrate_outputs
 from cpopda.conformal.scores.intervals import IntervalScore, Lp
 from cpopda.conformal.scores.labels import APS, LAC, RAPS, LabelScore, Score
 from cpopda.conformal.sizes.bound import SizeBound, size_bound
@@ -66,6 +69,9 @@ __all__ = [
     "Lp",
     "OnlineCalibration",
     "OptimizerCurve",
+    "OutputCalibration",
+    "OutputEvaluation",
+    "PredictiveDistribution",
     "RAPS",
     "Race",
     "RecallControl",
@@ -87,6 +93,7 @@ __all__ = [
     "beta_information",
     "beta_pac_bayes",
     "calibrate",
+    "calibrate_outputs",
     "cdf_band",
     "compare",
     "compare_sizes",
@@ -102,6 +109,7 @@ __all__ = [
     "load_calibration",
     "optimizer_curve",
     "plan_split",
+    "predictive_distribution",
     "race",
     "reach",
     "read_searches",

@@ -13,6 +13,7 @@ from cpopda.base.checks import (
 )
 from .intervals import CQR, IntervalScore, Lp, Normalized
 from .labels import APS, LAC, RAPS, LabelScore, Score, ZeroOne
+from .logs import LogScale
 
 # %% ../../../nbs/conformal/scores/03_names.ipynb #8fdb9535
 SCORES: dict[str, Score] = {
@@ -23,7 +24,7 @@ SCORES: dict[str, Score] = {
     "normalized": Normalized(),
     "cqr": CQR(),
 }
-BUILT_IN = (ZeroOne, LAC, APS, RAPS, Lp, Normalized, CQR)
+BUILT_IN = (ZeroOne, LAC, APS, RAPS, Lp, Normalized, CQR, LogScale)
 
 
 def check_score(score: Any) -> Score:

@@ -2017,6 +2017,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'cpopda.plots.curves.draw_cdf': ('plots/curves.html#draw_cdf', 'cpopda/plots/curves.py'),
                                      'cpopda.plots.curves.draw_tuning_curve': ( 'plots/curves.html#draw_tuning_curve',
                                                                                 'cpopda/plots/curves.py')},
+            'cpopda.plots.levels': { 'cpopda.plots.levels.draw_levels': ('plots/levels.html#draw_levels', 'cpopda/plots/levels.py'),
+                                     'cpopda.plots.levels.draw_outputs': ('plots/levels.html#draw_outputs', 'cpopda/plots/levels.py')},
             'cpopda.plots.reporting': { 'cpopda.plots.reporting.draw_beside': ( 'plots/reporting.html#draw_beside',
                                                                                 'cpopda/plots/reporting.py'),
                                         'cpopda.plots.reporting.draw_gap': ('plots/reporting.html#draw_gap', 'cpopda/plots/reporting.py'),

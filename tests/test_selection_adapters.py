@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -115,11 +115,10 @@ def test_labels_absent_from_y_need_classes():
 
     model.set_params(classes=None).fit(x, y)
     new_x, new_y = long_tail(rng, 1000)
-    with pytest.warns(
-        cpopda.GuaranteeWarning, match="coverage falls short|count as misses"
-    ) as caught:
+    with pytest.warns(cpopda.GuaranteeWarning) as caught:
         result = model.evaluate(new_x, new_y)
-    assert len(caught) == 2
+    assert any("coverage falls short" in str(each.message) for each in caught)
+    assert [doubt.code for doubt in result.doubts] == ["unforeseen", "low_coverage"]
     assert result.full == 1 and result.coverage == np.isin(new_y, y).mean() < 0.9
     with pytest.warns(cpopda.GuaranteeWarning, match="coverage falls short|coded as the classes"):
         assert model.evaluate(new_x, new_y.astype(str)).unforeseen == 1000
@@ -173,7 +172,7 @@ def test_training_selection_and_calibration_rows_stay_apart(monkeypatch):
 
 def test_weights_follow_their_rows():
     numbers = np.arange(100)
-    for weights in (numbers, numbers.tolist(), pd.Series(numbers, numbers[::-1])):
+    for weights in (numbers, numbers.tolist(), tuple(numbers), range(100), pd.Series(numbers, numbers[::-1])):
         model = ConformalRegressor(Witness(), calibration_size=0.07)
         model.fit(numbers[:, None], TARGET[:100], sample_weight=weights)
         assert set(model.estimator_.weights_) == model.estimator_.rows_
@@ -205,6 +204,65 @@ def test_routed_groups_reach_the_splitter_and_a_prefit_clone_keeps_its_requests(
         prefit = ConformalRegressor(Ridge().fit(FEATURES, TARGET), prefit=True)
         pipeline = clone(make_pipeline(prefit.set_fit_request(strata=True)))
         assert len(pipeline.fit(FEATURES, TARGET, strata=groups)[-1].calibration_.strata) == 4
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_groups_under_an_alias_are_never_split_at_random(cv):
+    with config_context(enable_metadata_routing=True):
+        splitter = GroupKFold(2).set_split_request(groups="patient")
+        search = GridSearchCV(Ridge(), {"alpha": [1]}, cv=splitter)
+        for inner in (search, make_pipeline(StandardScaler(), search)):
+            with pytest.raises(ValueError, match="not exchangeable"):
+                ConformalRegressor(inner, cv=cv).fit(FEATURES, TARGET, patient=Y)
+        with pytest.warns(cpopda.GuaranteeWarning):
+            model = ConformalRegressor(Ridge(), cv=splitter).fit(FEATURES, TARGET, patient=Y)
+    assert [doubt.code for doubt in model.calibration_.doubts] == ["grouped_folds"]
+
+
+def test_no_seed_follows_numpys_global_one():
+    state, found = np.random.get_state(), []  # noqa: NPY002
+    for seed in (0, 0, 1):
+        np.random.seed(seed)  # noqa: NPY002
+        found.append(ConformalRegressor(Ridge()).fit(FEATURES, TARGET).calibration_rows_.tolist())
+    np.random.set_state(state)  # noqa: NPY002
+    assert found[0] == found[1] != found[2]
+
+
+def test_a_subclass_of_a_stratified_splitter_is_doubted():
+    class Mine(StratifiedKFold):
+        pass
+
+    with pytest.warns(cpopda.GuaranteeWarning):
+        model = ConformalClassifier(GaussianNB(), cv=Mine(3)).fit(X, Y)
+    assert [doubt.code for doubt in model.calibration_.doubts] == ["stratified_folds"]
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("name", ["y", "strata", "sample_weight"])
+def test_an_index_in_another_order_is_paired_by_position_and_doubted(name, cv):
+    frame, adapter = pd.DataFrame(FEATURES), ConformalRegressor(Ridge(), cv=cv, random_state=0)
+    given = {"y": TARGET, "strata": Y % 2, "sample_weight": 1.0 + Y}
+    turned = given | {name: pd.Series(given[name], frame.index[::-1])}
+    expected = clone(adapter).fit(frame, **given)
+    with pytest.warns(cpopda.GuaranteeWarning, match=f"X and {name} have the same index"):
+        model = clone(adapter).fit(frame, **turned)
+    sets = model.predict_set(frame, strata=Y % 2)
+    assert (sets == expected.predict_set(frame, strata=Y % 2)).all()
+    for result in filter(None, [model.calibration_, model.distribution_]):
+        assert [doubt.code for doubt in result.doubts] == ["row_order"]
+    if name != "sample_weight":
+        with pytest.warns(cpopda.GuaranteeWarning, match="same index"):
+            result = expected.evaluate(frame, turned["y"], strata=turned["strata"])
+        assert [doubt.code for doubt in result.doubts] == ["row_order"]
+    if name == "strata":
+        with pytest.warns(cpopda.GuaranteeWarning, match="same index"):
+            expected.predict_set(frame, strata=turned["strata"])
+
+
+def test_groups_above_two_to_the_63_stay_apart():
+    groups = [2**63 + 1, 2**63 + 2, -1, -1] * 50
+    model = ConformalRegressor(Ridge(), alpha=0.3, random_state=0)
+    assert set(model.fit(FEATURES, TARGET, strata=groups).calibration_.strata) == set(groups)
 
 
 def test_strata_give_the_sets_of_calibrate():

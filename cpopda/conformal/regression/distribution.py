@@ -243,7 +243,7 @@ class PredictiveDistribution(Saved, version=1):
         ends = np.quantile(known, [0.002, 0.998])
         span = targets_at(rows.score, rows.predictions.repeat(2, axis=0), ends)
         x = np.linspace(*span + np.array([-1, 1]) * (np.ptp(span) / 10 or 1), 500)
-        words = {"xlabel": "x", "ylabel": "stated probability of an answer of at most x"}
+        words = {"xlabel": "x", "ylabel": "chance of an answer of at most x", "corner": "best"}
         label = label or f"prediction {rows.given.flat[0]:,.6g}"
         heights = [self.cdf(row, [x], strata=strata)[0]]
         ax = draw_curve(ax, x, heights, label=label, steps=True, color=color, **words)

@@ -185,7 +185,7 @@ def test_difficulty_narrows_uneven_noise_and_costs_little_otherwise(noise, most)
 
 
 def test_housing_with_its_categories_and_gaps():
-    frame = pd.read_csv(study_file("datasets/housing/housing.csv")).sample(9000, random_state=0)
+    frame = pd.read_csv(study_file("housing.csv")).sample(9000, random_state=0)
     y = frame.pop("median_house_value").to_numpy()
     encoder = OneHotEncoder(handle_unknown="ignore"), ["ocean_proximity"]
     steps = make_column_transformer(encoder, remainder="passthrough")

@@ -95,7 +95,7 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
             assert_all_finite(y, input_name="y")
         X, y = indexable(X, self._check_answers(y, score))
         strata, (params, split_params) = self._check_strata(strata, len(y)), self._route(fit_params)
-        doubts = raised(order_doubt(**{**fit_params, "X": X, "y": given, "strata": strata}))
+        doubts = raised(order_doubt(X=X, y=given, strata=strata, **fit_params))
 
         if self.cv is None:
             self._fit_split(X, y, strata, params, rng, doubts)

@@ -95,7 +95,7 @@ class Difficulty(Stored):
         self.forest = ExtraTreesRegressor(
             50,
             min_samples_leaf=10,
-            max_features=min(round(0.7 * table.shape[1]), 30),
+            max_features=min(3 + table.shape[1] // 2, table.shape[1], 30),
             bootstrap=True,
             max_samples=min(len(y), 5000),
             random_state=self.seed,

@@ -59,7 +59,7 @@ def probabilities_of(model: Any, X: Any, score: Score, classes: ArrayLike) -> ND
         given = (np.reshape(model.predict(X), (-1, 1)) == np.asarray(model.classes_)).astype(float)
     else:
         raise TypeError(
-            f"{type(model).__name__} has no predict_proba, which {score!r} needs. Wrap it in "
+            f"{type(model).__name__} has no predict_proba, which this score needs. Wrap it in "
             'CalibratedClassifierCV, or use the score "zero_one".'
         )
     if known == wanted:
@@ -78,9 +78,12 @@ def predictions_of(model: Any, X: Any, score: Score, classes: ArrayLike | None) 
         return probabilities_of(model, X, score, classes)
     predictions = np.asarray(model.predict(X))
     if isinstance(score, IntervalScore) and score.columns == 2 and predictions.shape[1:] != (2,):
-        problem = f"{type(model).__name__}.predict must return two columns for {score!r}: "
+        problem = f"{type(model).__name__}.predict must return two columns for this score: "
         if not facts_of(score).takes_scale:
-            raise TypeError(f'{problem}for "cqr", a low and a high quantile.')
+            raise TypeError(
+                f'{problem}for "cqr", a low and a high quantile. ConformalRegressor also takes '
+                "two models, as [low, high]."
+            )
         try:
             return np.column_stack(model.predict(X, return_std=True))
         except TypeError as error:

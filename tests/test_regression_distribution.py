@@ -96,11 +96,16 @@ def test_agrees_with_crepes(scaled, grouped):
     crepes = pytest.importorskip("crepes")
 
     def extras(rows):
-        return {"sigmas": SCALE[rows] if scaled else None, "bins": GROUPS[rows] if grouped else None}
+        return {
+            "sigmas": SCALE[rows] if scaled else None,
+            "bins": GROUPS[rows] if grouped else None,
+        }
 
     theirs = crepes.ConformalPredictiveSystem().fit((Y - CENTRE)[OLD], **extras(OLD))
     predictions, score = (BOTH, "normalized") if scaled else (CENTRE, "absolute")
-    ours = predictive_distribution(predictions[OLD], Y[OLD], score=score, strata=extras(OLD)["bins"])
+    ours = predictive_distribution(
+        predictions[OLD], Y[OLD], score=score, strata=extras(OLD)["bins"]
+    )
     strata = extras(NEW)["bins"]
     levels = {"lower_percentiles": [2.6, 31], "higher_percentiles": [51, 94]}
     assert np.allclose(
@@ -133,7 +138,7 @@ def test_a_new_group_gets_no_made_up_probability():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: predictive_distribution(BOTH, Y, score="cqr"), "not cqr"),
+        (lambda: predictive_distribution(BOTH, Y, score="cqr"), "not 'cqr'"),
         (lambda: predictive_distribution(BOTH * [1, 0], Y, score="normalized"), "must be positive"),
         (lambda: predictive_distribution(BOTH * [1, -1], Y, score="normalized"), "be positive"),
         (lambda: predictive_distribution([0, 0], [1, np.nan]), r"y\[1\] is nan"),

@@ -118,7 +118,11 @@ def test_named_columns_must_keep_their_order():
     y = pd.DataFrame(Y, columns=["price", "size", "age"])
     predictions, turned = (0 * y).add_prefix("predicted_"), np.s_[:, ::-1]
     found = calibrate_outputs(predictions, y)
-    assert found.outputs == ("price", "size", "age") and found.predict_set([], 0.1).shape == (0, 3, 2)
+    assert found.outputs == ("price", "size", "age") and found.predict_set([], 0.1).shape == (
+        0,
+        3,
+        2,
+    )
     for use in (
         lambda: calibrate_outputs(predictions.iloc[turned], y),
         lambda: found.predict_set(predictions.iloc[turned], 0.1),

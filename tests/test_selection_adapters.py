@@ -118,7 +118,7 @@ def test_labels_absent_from_y_need_classes():
     with pytest.warns(cpopda.GuaranteeWarning) as caught:
         result = model.evaluate(new_x, new_y)
     assert any("coverage falls short" in str(each.message) for each in caught)
-    assert [doubt.code for doubt in result.doubts] == ["unforeseen", "low_coverage"]
+    assert {doubt.code for doubt in result.doubts} == {"unforeseen", "full_sets", "low_coverage"}
     assert result.full == 1 and result.coverage == np.isin(new_y, y).mean() < 0.9
     with pytest.warns(cpopda.GuaranteeWarning, match="coverage falls short|coded as the classes"):
         assert model.evaluate(new_x, new_y.astype(str)).unforeseen == 1000
@@ -172,7 +172,13 @@ def test_training_selection_and_calibration_rows_stay_apart(monkeypatch):
 
 def test_weights_follow_their_rows():
     numbers = np.arange(100)
-    for weights in (numbers, numbers.tolist(), tuple(numbers), range(100), pd.Series(numbers, numbers[::-1])):
+    for weights in (
+        numbers,
+        numbers.tolist(),
+        tuple(numbers),
+        range(100),
+        pd.Series(numbers, numbers[::-1]),
+    ):
         model = ConformalRegressor(Witness(), calibration_size=0.07)
         model.fit(numbers[:, None], TARGET[:100], sample_weight=weights)
         assert set(model.estimator_.weights_) == model.estimator_.rows_

@@ -48,7 +48,12 @@ def examples() -> dict[str, Any]:
     online.update(x, y)
     groups = np.where(x < 0.5, "low", "high")
     by_group = cpopda.calibrate(x, y, score="absolute", strata=groups)
+    both = np.column_stack([x, x]), np.column_stack([y, y[::-1]])
+    outputs = cpopda.calibrate_outputs(*both, rng=0)
     return {
+        "predictive_distribution": cpopda.predictive_distribution(x, y),
+        "calibrate_outputs": outputs,
+        "evaluate_outputs": outputs.evaluate(*both, 0.1),
         "trials": trials,
         "cdf_band": cpopda.cdf_band(y[:30]),
         "tuning_curve": cpopda.tuning_curve(trials, focus=4),

@@ -46,7 +46,8 @@ from ..conformal.scores.inputs import check_setting, read_rows
 from ..conformal.scores.intervals import IntervalScore, point_of
 from ..conformal.scores.labels import LabelScore, Score
 from ..conformal.scores.logs import LogScale
-from ..conformal.scores.names import check_score, score_name
+from ..conformal.scores.names import check_score, quoted
+from ..conformal.scores.precision import underflow_doubt
 from ..conformal.scores.rows import MULTI_LABEL, LabelRows
 from ..conformal.scores.setting import Setting
 from .composite import Composite, members_of, regression_score
@@ -145,7 +146,9 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         predictions = np.concatenate(parts)[np.concatenate(tests).argsort()]
         rows = read_rows(*check_setting(predictions, score, **options), rng)
         result = CrossCalibration.of(rows, y, folds.of_row, strata, complete=not folds.partial)
-        self.calibration_ = replace(result, doubts=doubts)
+        self.calibration_ = replace(
+            result, doubts=doubts + raised(underflow_doubt(rows, rows.answers(y)))
+        )
         self.estimator_, self.estimators_, self.calibration_rows_ = model, models, np.arange(len(y))
         self._finish(predictions, y, strata, folds.of_row, rng)
 
@@ -168,7 +171,7 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         """
         predictions = self._new_predictions(X, strata=strata)
         rows = read_rows(self._setting, predictions, rng, allow_empty=True)
-        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X))
+        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X), given=predictions)
         return sets_of(self.calibration_, batch, self._level(alpha))
 
     def evaluate(
@@ -187,7 +190,7 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         """
         predictions = self._predictions(X)
         rows = read_rows(self._setting, predictions, rng)
-        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X))
+        batch = Batch(rows, strata, by_model=functools.partial(self._by_fold, X), given=predictions)
         result = evaluation_of(self.calibration_, batch, y, self._level(alpha), confidence)
         doubts = (*raised(order_doubt(X=X, y=y, strata=strata)), *result.doubts)
         return replace(result, doubts=tuple(dict.fromkeys(doubts)))
@@ -267,8 +270,8 @@ class Conformal(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
     def _level(self, alpha: float | None) -> float:
         """Return the level to use, and warn if its sets need labels that have no column."""
         alpha = check_one_alpha(self.alpha if alpha is None else alpha)
-        least = self._unseen_score
-        if least is not None and least <= thresholds_of(self.calibration_).at(alpha).max():
+        least, scores = self._unseen_score, thresholds_of(self.calibration_).deciding
+        if least is not None and least <= scores.thresholds(alpha)[:-1].max():
             warn(
                 f"At alpha = {alpha:g} the sets admit labels that training never saw, but can hold "
                 "only those that were in y. If others exist, coverage falls short. Pass classes= "
@@ -448,7 +451,7 @@ class ConformalClassifier(ClassifierMixin, Conformal):  # type: ignore[misc]
 
     def _chosen_score(self) -> Score:
         if not isinstance(score := check_score(self.nonconformity), LabelScore):
-            raise ValueError(f"{score_name(score)!r} scores a real target. Use ConformalRegressor.")
+            raise ValueError(f"{quoted(score)} scores a real target. Use ConformalRegressor.")
         return score
 
     def _check_answers(self, y: NDArray[Any], score: Score) -> NDArray[Any]:

@@ -20,7 +20,7 @@ from ..base.stored import Stored
 from ..conformal.scores.intervals import IntervalScore, point_of
 from ..conformal.scores.labels import Score
 from ..conformal.scores.logs import PLAIN, LogScale
-from ..conformal.scores.names import check_score, score_name
+from ..conformal.scores.names import check_score, quoted, score_name
 from ..conformal.scores.rows import check_finite
 from .difficulty import Difficulty
 from .fitting import fit_on
@@ -39,18 +39,18 @@ def regression_score(estimator: Any, nonconformity: Any, difficulty: Any, transf
     """Check that a regressor's options suit each other, and return the score to calibrate."""
     name = score_name(score := check_score(nonconformity))
     if not isinstance(score, IntervalScore):
-        raise ValueError(f"{name!r} scores labels. Use ConformalClassifier.")
+        raise ValueError(f"{quoted(score)} scores labels. Use ConformalClassifier.")
     if isinstance(estimator, list | tuple) and (name != "cqr" or len(estimator) != 2):
         raise ValueError(
             "A list of estimators must be [low, high]: two quantile models, with "
-            f'nonconformity="cqr". This has {len(estimator)}, with {name!r}.'
+            f'nonconformity="cqr". This has {len(estimator)}, with {quoted(score)}.'
         )
     if difficulty is not None:
         if not hasattr(difficulty, "predict"):
             check_choice(difficulty, "difficulty, unless it is a regressor,", ["auto"])
         if name not in ("absolute", "normalized"):
             raise ValueError(
-                f"difficulty learns a scale for a point prediction, which {name!r} does not "
+                f"difficulty learns a scale for a point prediction, which {quoted(score)} does not "
                 "take. Leave out difficulty or nonconformity."
             )
         name, score = "normalized", PLAIN["normalized"]

@@ -29,7 +29,7 @@ from .residuals import has_centre, one_sided, residuals_of, targets_at
 from ..scores.inputs import check_setting, read_rows
 from ..scores.labels import Score
 from ..scores.logs import LogScale
-from ..scores.names import check_score, score_name
+from ..scores.names import check_score, quoted
 from ..scores.rows import IntervalRows
 
 if TYPE_CHECKING:
@@ -364,7 +364,7 @@ def predictive_distribution(
     """
     if not has_centre(rule := check_score(score)):
         raise ValueError(
-            f'A distribution needs the score "absolute" or "normalized", not {score_name(rule)}. '
+            f'A distribution needs the score "absolute" or "normalized", not {quoted(rule)}. '
             "For two quantiles, use their midpoint as the centre and their distance as the scale."
         )
     rows = read_rows(*check_setting(predictions, rule, bounds=bounds), None)

@@ -38,7 +38,7 @@ from cpopda.conformal.calibration.threshold import (
 from .coverage import OutputEvaluation, evaluate_outputs
 from ..scores.intervals import IntervalScore
 from ..scores.labels import Score
-from ..scores.names import check_score, score_name
+from ..scores.names import check_score, quoted
 from ..scores.rows import IntervalRows, check_finite
 from ..scores.setting import UNBOUNDED, Setting
 
@@ -74,7 +74,7 @@ def read_outputs(setting: Setting, predictions: ArrayLike, outputs: int) -> list
     array = array.reshape(0, *shape) if array.shape == (0,) else array
     if array.shape[1:] != shape:
         raise ValueError(
-            f"predictions has shape {array.shape}, but {setting.name!r} with "
+            f"predictions has shape {array.shape}, but {quoted(setting.score)} with "
             f"{counted(outputs, 'output')} takes (rows, {', '.join(map(str, shape))}). "
             "A single row needs its own brackets."
         )
@@ -293,7 +293,7 @@ def calibrate_outputs(
     rule, joint, generator = check_score(score), check_flag(joint, "joint"), check_rng(rng)
     if not isinstance(rule, IntervalScore):
         raise ValueError(
-            f"{score_name(rule)!r} scores labels, but these outputs are numbers. If a row can "
+            f"{quoted(rule)} scores labels, but these outputs are numbers. If a row can "
             "have several true labels, use cpopda.control_recall."
         )
     names, targets = check_columns(y, "y"), check_targets(y)

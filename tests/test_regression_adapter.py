@@ -1,4 +1,4 @@
-"""The regressor's difficulty, quantile models, transforms and distributions, and all option pairs."""
+"""The regressor's difficulty, quantile models and transforms, and both adapters' options."""
 
 import pickle
 from functools import partial

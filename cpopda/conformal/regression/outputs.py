@@ -7,7 +7,6 @@ __all__ = ['ALPHAS', 'scaling_count', 'joint_thresholds', 'read_outputs', 'check
            'calibrate_outputs']
 
 # %% ../../../nbs/conformal/regression/04_outputs.ipynb #cf93c210
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

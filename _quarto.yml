@@ -8,7 +8,8 @@ format:
     toc: true
     toc-depth: 3
     toc-location: right-body  # the theme shows the copy in the body only on a narrow screen
-    filters: [site.lua]
+    filters:
+      - { path: site.lua, at: post-quarto }
     html-math-method: mathml  # needs no script, so maths renders offline
     code-overflow: scroll
     format-links: false

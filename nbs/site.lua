@@ -78,7 +78,8 @@ local linking = {
   Emph = leave,
   Code = link_name,
   Inlines = page ~= "glossary.qmd" and link_terms or nil,
-  Div = function(div) return div, not div.classes:includes("cell") end,
+  -- Quarto keeps the sidebar's text in a hidden part of the page.
+  Div = function(div) return div, not (div.classes:includes("cell") or div.classes:includes("hidden")) end,
 }
 
 -- A table of sentences does not fit a phone, so the theme shows each row as a labelled list.

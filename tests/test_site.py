@@ -54,6 +54,7 @@ def test_every_term_and_method_has_an_anchor():
     text, addresses = reference.pages(), reference.addresses()
     assert addresses["Calibration.predict_set"].endswith("#Calibration.predict_set")
     assert ".predict_set" not in addresses  # several classes have one
+    assert addresses["labels_needed"].endswith("#labels_needed")  # a method shares this name
     for address in addresses.values():
         page, anchor = re.fullmatch(r"reference/(\w+)\.html#(.+)", address).groups()
         assert re.search(rf"\{{#{anchor}[ }}]", text[page]), address

@@ -2,7 +2,9 @@
 
 It fails on a dead link or anchor, a missing image or alt text, raw TeX, a console error, a
 request that leaves the site, a page wider than a phone, a list that clips its numbers, code that
-would be copied with its prompts, two sidebar entries of one name, or a search that finds nothing.
+would be copied with its prompts, or two sidebar entries of one name. On a phone, a long page must
+show its contents, and no sentence may be squeezed into a narrow column or run off the side. Each
+of `SEARCHES` must find its page first, and the site must hold just the pages of its sidebar.
 """
 
 import functools
@@ -19,6 +21,13 @@ from urllib.parse import unquote, urlsplit
 from playwright.sync_api import Page, sync_playwright
 
 PHONE = {"width": 390, "height": 800}
+# What a reader types, and the page that must come first.
+SEARCHES = {
+    "labels_needed": "reference/2_conformal.html",
+    "class conditional": "how_to/which_method.html",
+    "install": "install.html",
+    "compare two exports": "how_to/your_export.html",
+}
 INSPECT = """() => {
     const main = document.querySelector("main").cloneNode(true);
     main.querySelectorAll("pre, code, math, script, style, .cpopda").forEach(x => x.remove());
@@ -34,6 +43,12 @@ INSPECT = """() => {
         prompts: all("div.sourceCode pre").some(x => x.textContent.startsWith(">>> ")),
         clipped: all("main li").filter(x => getComputedStyle(x).overflowX != "visible").length,
         sidebar: all("#quarto-sidebar .menu-text").map(x => x.textContent.trim().toLowerCase()),
+        contents: all("main h2").length < 5 || all("#TOC-body").some(x => x.offsetHeight),
+        squeezed: all("main td").filter(x => x.innerText.split(" ").length > 9 && x.offsetWidth < 130)
+            .map(x => x.innerText),
+        overflowing: all(".wraps pre").some(x => x.scrollWidth > x.clientWidth + 1),
+        accents: all("mover > mo").some(x => /[\\u0302\\u0303]/.test(x.textContent)),
+        nested: all("#quarto-sidebar a.term, #quarto-sidebar a.name").length,
         width: document.documentElement.scrollWidth,
     };
 }"""
@@ -61,6 +76,15 @@ def page_faults(found: dict) -> Iterator[str]:
         yield "the copy button would copy >>>"
     if found["clipped"]:
         yield "a list item clips its own number"
+    yield from (f"a narrow column holds {text!r}" for text in found["squeezed"][:1])
+    if not found["contents"]:
+        yield "no list of contents on a phone"
+    if found["overflowing"]:
+        yield "a printed sentence runs off the side"
+    if found["accents"]:
+        yield "a hat or a tilde is a combining character"
+    if found["nested"]:
+        yield "the sidebar links to the glossary"
     if found["width"] > PHONE["width"]:
         yield f"{found['width']} pixels wide on a phone"
 
@@ -80,12 +104,16 @@ def link_faults(site: Path, origin: str, pages: dict[str, dict]) -> Iterator[str
 
 def search_faults(page: Page, origin: str) -> Iterator[str]:
     """Search as a reader would."""
-    page.goto(f"{origin}/index.html")
-    page.click("#quarto-search button")
-    page.fill(".aa-Input", "labels_needed")
-    page.wait_for_selector(".search-result-link")
-    if not page.locator(".search-result-link[href*='reference']").count():
-        yield "search: labels_needed does not lead to the reference"
+    for words, wanted in SEARCHES.items():
+        page.goto(f"{origin}/index.html")
+        page.click("#quarto-search button")
+        page.fill(".aa-Input", words)
+        page.wait_for_selector(".search-result-link, .quarto-search-no-results")
+        page.wait_for_load_state("networkidle")
+        found = page.locator(".search-result-link").evaluate_all("links => links.map(a => a.href)")
+        first = urlsplit(found[0]).path.lstrip("/") if found else "nothing"
+        if first != wanted:
+            yield f"search: {words!r} finds {first}, and not {wanted}"
 
 
 def main(site: Path) -> int:
@@ -117,6 +145,8 @@ def main(site: Path) -> int:
             page.goto(f"{origin}/{name}")
             pages[name] = page.evaluate(INSPECT)
             faults += [f"{name}: {text}" for text in page_faults(pages[name])]
+        in_sidebar = {urlsplit(link).path.lstrip("/") for link in pages["index.html"]["links"]}
+        faults += [f"{name}: not in the sidebar" for name in {*names} - in_sidebar - {"index.html"}]
         entries = Counter(pages["index.html"]["sidebar"])
         faults += [
             f"{n} sidebar entries are called {text!r}" for text, n in entries.items() if n > 1

@@ -94,7 +94,7 @@ def addresses() -> dict[str, str]:
         methods[member] = [f"reference/index.html#Result.{member}"]
     for member, (address, *others) in methods.items():
         if not others:  # a method's bare name is enough if only one class has it
-            found |= dict.fromkeys([f".{member}", *[member] * ("_" in member)], address)
+            found = dict.fromkeys([f".{member}", *[member] * ("_" in member)], address) | found
     for parser in commands(build_parser()):
         found[parser.prog] = f"reference/6_command_line.html#{parser.prog.replace(' ', '-')}"
     return found

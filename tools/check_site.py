@@ -44,8 +44,8 @@ INSPECT = """() => {
         clipped: all("main li").filter(x => getComputedStyle(x).overflowX != "visible").length,
         sidebar: all("#quarto-sidebar .menu-text").map(x => x.textContent.trim().toLowerCase()),
         contents: all("main h2").length < 5 || all("#TOC-body").some(x => x.offsetHeight),
-        squeezed: all("main td").filter(x => x.innerText.split(" ").length > 9 && x.offsetWidth < 130)
-            .map(x => x.innerText),
+        squeezed: all("main td").filter(x => x.offsetWidth && x.offsetWidth < 130)
+            .map(x => x.innerText).filter(x => x.split(" ").length > 9),
         overflowing: all(".wraps pre").some(x => x.scrollWidth > x.clientWidth + 1),
         accents: all("mover > mo").some(x => /[\\u0302\\u0303]/.test(x.textContent)),
         nested: all("#quarto-sidebar a.term, #quarto-sidebar a.name").length,

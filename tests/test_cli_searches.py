@@ -67,7 +67,7 @@ def test_optunas_default_pruner_earns_no_grade(studies, run, answer, policy):
     found = answer(*words)
     assert "were pruned" in flat(" ".join(found["notes"])) and not found["doubts"]
     assert {grade for pair in found["evidence"] for grade in pair["grades"]} == {"none"}
-    assert "For pruned, this assumes that the pruner never" in found["verdict"]
+    assert "A win against pruned is approximate" in found["verdict"]
     assert "-inf [" not in run(*words)
 
 
@@ -80,7 +80,7 @@ def test_optunas_default_sampler_is_doubted_or_called_unknown(studies, answer):
 def test_optunas_default_sampler_is_doubted_first(studies, run, answer):
     found = answer("compare", studies, "--baseline", "unpruned")
     assert list(found["curves"]) == ["default", "pruned", "unpruned"]
-    doubt, _, rest = found["verdict"].partition("No grade that involves default can be trusted")
+    doubt, _, rest = found["verdict"].partition("No grade that involves default")
     assert doubt.startswith("Doubt") and "TPE" in doubt and "optimizer_curve" in doubt
     assert "evidence" not in doubt and "higher is better" in rest
     text = run("compare", studies, "--baseline", "unpruned")

@@ -78,6 +78,17 @@ def test_shuffled_false_alarms_against_fresh_models(kind):
     assert "In simulations" in str(result)
 
 
+def test_bounds_and_direction_do_not_change_the_shuffled_rates():
+    scores, rates = np.random.default_rng(0).random((2, 30)) + np.array([[0], [1]]), []
+    for sign, bounds in [(1, [None, None]), (-1, [(-1, 0), (-2, -1)])]:
+        a, b = (
+            Trials(x, test_scores=x, minimize=sign < 0, bounds=own)
+            for x, own in zip(sign * scores, bounds, strict=True)
+        )
+        rates.append(compare({"a": a, "b": b}, on="test", budgets=2).false_alarms)
+    assert rates[0] == rates[1]
+
+
 def test_published_false_alarm_rates():
     result = compare({"a": range(48), "b": range(48)[::-1]})
     assert result.budgets.tolist() == list(range(1, 9))

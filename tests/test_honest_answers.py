@@ -296,6 +296,28 @@ def test_an_anytime_band_counts_only_the_pruned_trials_before_a_running_one(poli
     assert_rate(missed, runs, 0.2, side="at_most")
 
 
+def test_an_anytime_price_is_that_of_the_trials_in_use():
+    """The trials that finished after a running one are the quick ones."""
+    done, cut, running = State.COMPLETED, State.PRUNED, State.PENDING
+    states, costs = np.array([done, cut, done, running, done, cut]), np.array([8, 2, 8, 0, 1, 2.0])
+    for policy in ("drop", "worst", "keep"):
+        trials = apply_policy(np.arange(6.0), states, costs, minimize=False, unfinished=policy)
+        other = Trials([9], costs=[1])
+        assert "is 6 for a" in flat(
+            compare({"a": trials, "b": other}, by="cost", anytime=True, focus=2)
+        )
+
+
+def test_dropping_pruned_trials_never_flatters_a_search_in_silence():
+    runs = [
+        Trials(x, unfinished="drop", n_pruned=9) for x in np.random.default_rng(0).random((6, 5))
+    ]
+    with pytest.warns(GuaranteeWarning, match="only the trials that survived"):
+        assert cpopda.optimizer_curve(runs, budgets=5).doubts[0].code == "dropped_pruned"
+    with pytest.warns(GuaranteeWarning, match="biased"):
+        cpopda.expected_best(runs[0], 2)
+
+
 def test_dropped_trials_whose_places_are_unknown_get_no_anytime_band():
     trials = Trials(range(9), unfinished="drop", n_pruned=40, n_before_pending=3)
     with pytest.raises(ValueError, match="n_pruned_before_pending"):

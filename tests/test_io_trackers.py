@@ -93,7 +93,7 @@ def test_every_format_and_any_row_order_agree(name):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("optuna_random_max_svm.csv", {}, "higher or a lower 'value'.*--maximize"),
+        ("optuna_random_max_svm.csv", {}, "higher or a lower 'value'.*minimize=True or False"),
         ("optuna_random.db", {}, "more than one study.*'optuna_random_min_gbr'"),
         ("optuna_random.db", {"study": "svm"}, "no study named 'svm'"),
         ("optuna_random.db", {"study": "optuna_random_min_gbr", "minimize": False}, "a lower"),

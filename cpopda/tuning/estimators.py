@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..bands.cdf import StepCDF
 from ..base.checks import Floats, check_choice, check_positive, first_where, unwrap
-from ..base.messages import progress
+from ..base.messages import progress, warn
 from .arguments import check_search
 from .best import best_mean, infinite_mean
 from .trials import Trials
@@ -49,7 +49,7 @@ def expected_best(
     ----------
     trials_or_scores : Trials or array_like of shape (n,)
         Independent trials, in the order in which they ran. A pruned trial counts with the score
-        that stands in its place, so for a pruned search use `tuning_curve`.
+        that stands in its place, with a warning: for a pruned search use `tuning_curve`.
     k : float or array_like
         Budgets, in trials.
     estimator : {"v", "u", "naive"}
@@ -80,7 +80,9 @@ def expected_best(
     >>> [cpopda.expected_best([1, 4, 2, 3], 2, estimator=name) for name in ("naive", "u", "v")]
     [4.0, 3.333..., 3.125]
     """
-    _, _, direction, scores = check_search(trials_or_scores, minimize)
+    trials, _, direction, scores = check_search(trials_or_scores, minimize)
+    if trials.n_pruned:
+        warn("Some trials were pruned, so this estimate is biased. tuning_curve allows for them.")
     budgets, n = check_positive(k, "k"), len(scores)
     ordered = np.sort(scores)
     if check_choice(estimator, "estimator", ("naive", "u", "v")) == "v":

@@ -226,7 +226,7 @@ class Curve(Result):
     def _budgets(self, budgets: ArrayLike | None) -> Floats:
         """Return the budgets that were asked for, or else those to show by default."""
         if budgets is not None:
-            return check_vector(check_positive(budgets, "budgets").ravel(), "budgets")
+            return check_positive(budgets, "budgets").ravel()
         if self._listed is not None:
             return self._listed
         return np.union1d(round_budgets(self._horizon), [max(int(self._horizon), 1)])
@@ -246,7 +246,7 @@ class Curve(Result):
 
     def _finding(self, k: Floats, rows: list[list[str]]) -> str:
         """Put into words the row with the largest budget within the reach, or else the least."""
-        at = int(np.argmax(np.where(self._is_beyond(k), -k, k)))
+        at = int(np.argmax(np.where(self._is_beyond(check_vector(k, "budgets")), -k, k)))
         _, lower, point, upper = rows[at]
         return (
             f"At a budget of {budget_text(k[at], self._unit)}, the {self._quantity(self.metric)} "

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.checks import Floats
+from ...base.messages import progress
 from ...base.words import joined
 from ..arguments import check_search
 from ..curves import tuning_curve
@@ -149,7 +150,7 @@ def curves_of(
     """Return the budgets and each model's curve. Only a tuning curve takes the `shape` options."""
     curves: dict[str, Curve] = {
         name: tuning_curve(model, **shared, **shape)
-        for name, model in models.items()
+        for name, model in progress(models.items(), "models", quick=len(models) < 4)
         if on == "validation" and isinstance(model, Trials)
     }
     if shape["anytime"] and len(curves) < len(models):

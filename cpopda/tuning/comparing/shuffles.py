@@ -25,14 +25,14 @@ from ..reporting.runs import samples_of
 from ..reporting.winner import among_worst, upward_test_scores
 
 # %% ../../../nbs/tuning/comparing/08_shuffles.ipynb #9da0027c
-def _pool(model: Model, curve: ListedCurve, by: str, on: str) -> Floats:
+def _pool(model: Model, budgets: Floats, by: str, on: str) -> Floats:
     """Return a column for each trial or run: its result at each budget, and its validation."""
     if isinstance(model, tuple):
-        histories = [history(x, by, on) for x in samples_of(model, curve.bounds)]
-        return np.vstack([results_at(histories, curve.budgets, np.inf, by), np.zeros(len(model))])
-    sample = check_search(model, model.minimize, curve.bounds)
-    tests = np.fmax(upward_test_scores(sample), sample.ends[0])
-    return np.vstack([*[tests] * len(curve.budgets), sample.upward])
+        histories = [history(x, by, on) for x in samples_of(model, (None, None))]
+        return np.vstack([results_at(histories, budgets, np.inf, by), np.zeros(len(model))])
+    sample = check_search(model, model.minimize, (None, None))
+    tests = np.fmax(upward_test_scores(sample), -np.inf)
+    return np.vstack([*[tests] * len(budgets), sample.upward])
 
 
 def _sides(pool: Floats, hand: Bools, budgets: Sequence[int], level: float, miss: float) -> Sides:
@@ -61,7 +61,7 @@ def shuffled_rates(
     sizes = [len(x) if isinstance(x, tuple) else len(x.scores) for x in models]
     if (work := sum(sizes) * len(sizes) * len(curve.budgets)) > 100_000:
         return None
-    pool = np.hstack([_pool(model, curve, by, on) for model in models])
+    pool = np.hstack([_pool(model, curve.budgets, by, on) for model in models])
     pool, owners = pool[:, np.lexsort(pool)], np.repeat(range(len(sizes)), sizes)
     budgets = [1 if isinstance(models[0], tuple) else int(k) for k in curve.budgets]
     level = upward_level(curve.statistic, standings.first.direction)

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ...bands.counts import fewest_draws
 from ...bands.future import check_statistic
 from ...base.checks import Floats, Ints, check_fraction
+from ...base.messages import progress
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..arguments import Sample
@@ -84,7 +85,8 @@ class Histories:
         samples = samples_of(runs, bounds)
         self.bounds, self.direction = samples[0].bounds, samples[0].direction
         self.unit = "trials" if by == "trials" else shared_name(runs, "cost") or "cost"
-        self.each = tuple(history(sample, by, on) for sample in samples)
+        each = progress(samples, "runs", quick=len(runs) < 1000)
+        self.each = tuple(history(sample, by, on) for sample in each)
         self.longest = np.inf if whole else longest_budget(runs, by)
         metric = shared_name(runs, "test_metric" if on == "test" else "metric")
         doubts = (*run_doubts(runs, whole), *(direction_doubts(samples) if on == "test" else ()))

@@ -19,6 +19,7 @@ from ...base.words import counted, joined
 from ..arguments import Sample, check_search
 from ..direction import direction_of
 from ..interface import round_budgets
+from ..pruning import n_restored
 from ..trials import Trials, count_notes
 
 # %% ../../../nbs/tuning/reporting/04_runs.ipynb #1b97e727
@@ -186,6 +187,12 @@ def run_doubts(runs: Sequence[Trials], any_order: bool = False) -> tuple[Doubt, 
                 "its best at once. Pass the trials in the order in which they began.",
             )
         )
+    if not any_order and any(map(n_restored, runs)):
+        said = (
+            "Pruned trials were dropped, so a budget counts only the trials that survived, which "
+            "flatters the search. Read the runs with unfinished='worst'."
+        )
+        found.append(Doubt("dropped_pruned", said))
     kept = (x for run in runs for x in run.doubts if code_of(x) not in WITHIN_A_RUN)
     return (*raised(*found), *dict.fromkeys(kept))
 

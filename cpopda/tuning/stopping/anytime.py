@@ -136,11 +136,13 @@ def unbroken_run(trials: Trials) -> Trials:
             kept["n_pruned"], worst = int(kept["pruned"].sum()), worst & ~kept["pruned"]
         kept |= {"n_failed": min(trials.n_failed, int(worst.sum()), n - kept["n_pruned"])}
         kept |= {"mean_cost": None}
-    elif dropped:
-        kept["n_pruned"] = early
-        if trials.mean_cost:  # each trial keeps its mean cost, pruned or not
-            kept["mean_cost"] = trials.mean_cost / (1 + dropped / len(trials.scores))
-            kept["mean_cost"] *= 1 + kept["n_pruned"] / n
+    else:
+        kept["n_pruned"] = early if dropped else 0
+        if trials.costs is not None and trials.mean_cost:  # dropped trials keep their mean cost
+            share = kept["n_pruned"] + trials.n_failed * n / len(trials.scores)
+            lost = max(trials.mean_cost * len(trials.scores) - trials.costs.sum(), 0)
+            lost *= share / max(dropped + trials.n_failed, 1)
+            kept["mean_cost"] = (kept["costs"].sum() + lost) / n
     kept |= {"n_before_pending": None, "n_pruned_before_pending": None}
     note = (
         f"Used: the first {n:,} of {counted(len(trials.scores), 'finished trial')}. {why} {remedy}"

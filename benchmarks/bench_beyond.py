@@ -66,6 +66,17 @@ def online(rng: np.random.Generator) -> list[Row]:
     return [within("Online step after 1,000,000 rows", late, early, "after 10,000", 1.1)]
 
 
+def online_batch(rng: np.random.Generator) -> list[Row]:
+    """Time one batch that the largest window holds whole."""
+
+    def replay(rows: int) -> None:
+        stream = cpopda.OnlineCalibration(0.1, score="absolute", window=10**6)
+        stream.update(*rng.normal(size=(2, rows)))
+
+    many, few = seconds(partial(replay, 500_000), 1), seconds(partial(replay, 50_000), 3)
+    return [within("Online batch of 500,000 rows, all in the window", many, few, "50,000", 15)]
+
+
 def recall(rng: np.random.Generator) -> list[Row]:
     """Time calibration with few true labels in a row, and with many, and count what is returned."""
     rows = []
@@ -91,5 +102,5 @@ def recall(rng: np.random.Generator) -> list[Row]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cpopda.GuaranteeWarning)  # wild weights make some sets full
-    parts = (cross, weighted, online, recall)
+    parts = (cross, weighted, online, online_batch, recall)
     print(table([row for part in parts for row in part(np.random.default_rng(0))]))

@@ -111,6 +111,24 @@ def strata():
     yield within("Calibration and sets by class, 20,000 x 1,000", many, one, "without strata", 2)
 
 
+def p_values():
+    for output in (classifier_output, flat_output):
+        (held_out, y), (new, _) = output(10_000, 10, 0), output(100_000, 10, 1)
+        peer = crepes.ConformalClassifier().fit(1 - held_out[np.arange(len(y)), y])
+        calibration, scores = cpopda.calibrate(held_out, y, score="lac"), 1 - new[:2000]
+        theirs = 50 * seconds(partial(peer.predict_p, scores, smoothing=False), 3)
+        work = f"LAC p-values, 100,000 x 10, {'flat' if output is flat_output else 'confident'}"
+        ours = seconds(partial(calibration.p_values, new))
+        yield faster(work, ours, theirs, "crepes, scaled up from 2,000 rows", 100)
+    guess, y = np.random.default_rng(0).normal(size=(2, 110_000))
+    peer = crepes.ConformalRegressor().fit((y - guess)[-10_000:])
+    calibration = cpopda.calibrate(guess[-10_000:], y[-10_000:], score="absolute")
+    theirs = 20 * seconds(partial(peer.predict_p, guess[:5000], y[:5000], smoothing=False), 3)
+    ours = seconds(partial(calibration.p_values, guess[:100_000], y[:100_000]))
+    work = "P-values of 100,000 real targets"
+    yield faster(work, ours, theirs, "crepes, scaled up from 5,000 rows", 100)
+
+
 def weights():
     (held_out, y), (new, _) = classifier_output(10_000, 10, 0), classifier_output(100_000, 10, 1)
     old, own = np.split(np.random.default_rng(0).lognormal(size=110_000), [10_000])
@@ -157,6 +175,7 @@ def run() -> list[Row]:
         *sets(50_000, 1000, flat_output, {"aps": 8}),
         *scaling(),
         *strata(),
+        *p_values(),
         *weights(),
         *command_line(),
     ]

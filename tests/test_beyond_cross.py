@@ -159,9 +159,14 @@ def test_the_stated_guarantee_is_for_the_folds_used(cv, strata, missed):
     assert "estimate" in str(result) and result.plot() and not result.doubts
 
 
-def test_folds_that_look_at_the_rows_carry_a_doubt():
+class OwnFolds(StratifiedKFold):
+    pass
+
+
+@pytest.mark.parametrize("kind", [StratifiedKFold, OwnFolds])
+def test_folds_that_look_at_the_rows_carry_a_doubt(kind):
     with pytest.warns(cpopda.GuaranteeWarning, match="Stratified folds"):
-        model = ConformalClassifier(GaussianNB(), cv=StratifiedKFold(3)).fit(X, Y)
+        model = ConformalClassifier(GaussianNB(), cv=kind(3)).fit(X, Y)
     assert "not proved" in model.evaluate(X, Y).doubts[0] and "Doubt" in str(model.calibration_)
     assert not model.set_params(strata="class").fit(X, Y).calibration_.doubts
     with pytest.warns(cpopda.GuaranteeWarning, match="come in groups"):

@@ -1,6 +1,9 @@
 """Online calibration, against opponents who see each set and choose the answers and the delays."""
 
+import copy
+import itertools
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -274,3 +277,80 @@ def test_named_classes_and_columns():
 def test_bad_settings_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         OnlineCalibration(0.1, score="lac", **options)
+
+
+@pytest.mark.parametrize("score", ["lac", cpopda.APS(randomized=True)])
+def test_a_retried_id_gets_the_same_set_and_waits_once(score):
+    (p, y), rng = drifting(400), np.random.default_rng(0)
+    online = OnlineCalibration(0.2, score=score)
+    online.warm_up(p[:50], y[:50], rng=rng)
+    first = online.predict_set(p[:100], ids=range(100), rng=rng)
+    online.predict_set(p[200:], ids=range(200, 400), rng=rng)
+    online.update(p[200:], y[200:], ids=range(200, 400))  # this moves the threshold
+    ids = [*range(150), *range(100, 150)]
+    again = online.predict_set(p[ids], ids=ids, rng=rng)
+    assert (again[:100] == first).all() and (again[100:150] == again[150:]).all()
+    assert online.to_dict()["waiting"] == 150
+    with pytest.raises(ValueError, match="id 0 has other predictions"):
+        online.predict_set(p[1:2], ids=[0])
+    before = online.coverage * online.n
+    online.update(p[:150], y[:150], ids=range(150))
+    assert online.coverage * online.n - before == pytest.approx(again[range(150), y[:150]].sum())
+    assert online.to_dict()["waiting"] == 0 and not online.doubts
+
+
+def test_forgetting_a_set_raises_a_doubt():
+    online = OnlineCalibration(0.1, score="absolute", max_waiting=3)
+    online.predict_set([1, 1, 2])
+    assert not online.doubts
+    with pytest.warns(cpopda.GuaranteeWarning, match="raise max_waiting"):
+        online.predict_set([3])
+    online.update([3, 2, 1], [3, 2, 1])  # the newest three are the ones that were kept
+    assert [doubt.code for doubt in online.doubts] == ["forgotten"]
+    assert online.to_dict()["waiting"] == 0
+
+
+def test_rows_that_warm_up_do_not_count():
+    online = OnlineCalibration(0.1, score="absolute", window=19)
+    online.warm_up(np.zeros(29), np.arange(-29, 0))
+    assert (online.n, online.level, online.threshold) == (0, 0.1, 18)
+    online.update([0], [20])
+    assert (online.n, online.coverage, online.to_dict()["full"]) == (1, 0, 0)
+
+
+def interrupted(work, line):
+    """Run `work`, with Ctrl-C before the stream's code runs its `line`-th line. Say if it came."""
+    lines, tracer = itertools.count(), sys.gettrace()
+
+    def trace(frame, event, _):
+        if event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        return trace if frame.f_code.co_filename.endswith(("online.py", "memory.py")) else None
+
+    sys.settrace(trace)
+    try:
+        work()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(tracer)
+    return False
+
+
+@pytest.mark.usefixtures("recwarn")
+@pytest.mark.parametrize("method", ["update", "predict_set", "warm_up"])
+def test_ctrl_c_at_any_line_leaves_all_or_nothing(method):
+    start = OnlineCalibration(0.3, score="absolute", window=3, max_waiting=3)
+    start.update([0, 0, 0], [1, 2, 3])
+    rows = ([5, 7], [9, 9])[: 1 if method == "predict_set" else 2]
+
+    def state(line):
+        online = copy.deepcopy(start)
+        online.predict_set([5, 6])
+        came = interrupted(lambda: getattr(online, method)(*rows), line)
+        return came, repr(online._document()) + repr(online.doubts)
+
+    (_, before), (_, after) = state(0), state(-1)
+    states = [*itertools.takewhile(lambda found: found[0], map(state, itertools.count()))]
+    assert before != after and len(states) > 30
+    assert {text for _, text in states[:-1]} == {before} and states[-1][1] in (before, after)

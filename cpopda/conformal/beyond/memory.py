@@ -22,7 +22,7 @@ from ...base.stored import Stored
 from ..calibration.threshold import threshold_index
 
 # %% ../../../nbs/conformal/beyond/08_memory.ipynb #2f6c9c89
-BLOCK = 2048
+BLOCK = 1024
 
 
 class ScoreWindow(Stored):

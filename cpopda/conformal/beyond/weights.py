@@ -19,7 +19,7 @@ def count_within(ordered: Floats, values: Floats) -> Ints:
     if not (low > -1e300 and high < 1e300 and high - low > 1e-300):
         return ordered.searchsorted(values, "right")
     least, most = ordered.searchsorted([low, high], "right")
-    bins = min(len(values), 4096)
+    bins = min(len(values), 4096 + 16 * int(most - least))
     edges, cells = (
         ((x - low) * (bins / (high - low))).astype(np.int64) for x in (ordered[least:most], values)
     )

@@ -29,6 +29,7 @@ from cpopda.base.checks import (
 )
 from ...base.messages import warn
 from ...base.stored import Stored
+from ..beyond.weights import count_within
 from cpopda.conformal.scores.intervals import (
     IntervalScore,
     ends_of,
@@ -309,22 +310,25 @@ class IntervalRows(Rows):
         check_within(check_finite(scores, method), (-np.inf, self.setting.largest_score), method)
         return scores
 
-    def holds(self, answers: Floats, rows: Ints, thresholds: Floats) -> Bools:
+    def holds(self, answers: Floats, rows: Ints | slice, thresholds: Floats) -> Bools:
         """Say whether the computed intervals of some `rows` hold their answers."""
         low, high = ends_of(self.score, self.predictions[rows], thresholds)
         return (low <= answers[rows]) & (answers[rows] <= high)
 
     def entry_levels(self, answers: Floats, levels: Floats) -> Floats:
         answers, levels = answers.clip(*self.setting.bounds), np.unique(levels)
-        places = levels.searchsorted(self.scores(answers))
+        scores = self.scores(answers).copy()
+        places = len(levels) - count_within(-levels[::-1], -scores)
         for up in (True, False):  # rounding can move the first level that holds, either way
-            rows = np.arange(len(self))
-            while len(rows := rows[places[rows] != len(levels) * up]):
-                tried = levels[places[rows] - (not up)]
+            rows: Ints | slice = slice(None)
+            tried = levels.take(places - (not up), mode="clip")
+            while len(tried):
                 held = self.holds(answers, rows, tried) | (tried >= self.setting.largest_score)
-                rows = rows[held != up]
+                rows = np.arange(len(self))[rows][(held != up) & (places[rows] != len(levels) * up)]
                 places[rows] += 1 if up else -1
-        return np.append(levels, np.inf)[places]
+                scores[rows] = np.append(levels, np.inf)[places[rows]]
+                tried = levels.take(places[rows] - (not up), mode="clip")
+        return scores
 
     def covering_scores(self, answers: Floats, scores: Floats) -> Floats:
         raised, rows = scores.copy(), np.arange(len(self))

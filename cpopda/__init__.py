@@ -22,6 +22,8 @@ from cpopda.conformal.calibration.threshold import conformal_threshold
 from cpopda.conformal.regression.coverage import OutputEvaluation
 from cpopda.conformal.regression.distribution import PredictiveDistribution, predictive_distribution
 from cpopda.conformal.regression.outputs import OutputCalibration, calibrate_outputs
+from cpopda.conformal.production.monitor import Monitor
+from cpopda.conformal.production.precision import PrecisionControl, control_precision
 from cpopda.conformal.scores.intervals import IntervalScore, Lp
 from cpopda.conformal.scores.labels import APS, LAC, RAPS, LabelScore, Score
 from cpopda.conformal.sizes.bound import SizeBound, size_bound
@@ -67,10 +69,12 @@ __all__ = [
     "LAC",
     "LabelScore",
     "Lp",
+    "Monitor",
     "OnlineCalibration",
     "OptimizerCurve",
     "OutputCalibration",
     "OutputEvaluation",
+    "PrecisionControl",
     "PredictiveDistribution",
     "RAPS",
     "Race",
@@ -99,6 +103,7 @@ __all__ = [
     "compare_sizes",
     "compare_tasks",
     "conformal_threshold",
+    "control_precision",
     "control_recall",
     "control_risk",
     "datasets",

@@ -217,7 +217,8 @@ def pages() -> dict[str, str]:
     os.environ |= {"COLUMNS": "90", "NO_COLOR": "1"}
     blocks["6_command_line"] = [
         "---\ntitle: Commands and flags\n---",
-        "Bad input gives one line on stderr and exit status 2, and writes no file. `--json` prints "
+        "Bad input gives one line on stderr and exit status 2, and writes no file. An alarm from "
+        "`monitor` gives status 1. `--json` prints "
         "what the result's `to_dict()` holds, with `null` for an infinite end.",
         *(
             f"## `{p.prog}` {{#{p.prog.replace(' ', '-')}}}\n\n```text\n{p.format_help()}```"

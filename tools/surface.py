@@ -75,6 +75,8 @@ def examples() -> dict[str, Any]:
         .fit(x[:, None], y)
         .calibration_,
         "control_risk": cpopda.control_risk([[1, 0.25, 0]] * 9, [10, 20, 30], 0.4),
+        "control_precision": cpopda.control_precision(probabilities, labels, 0.2, rng=0),
+        "monitor": cpopda.Monitor(by_group, 0.1),
         "control_recall": cpopda.control_recall([[0.9, 0.4, 0.1]] * 9, [[1, 1, 0]] * 9, 0.2),
         "calibrate_labels": calibration,
         "calibrate_intervals": cpopda.calibrate(x, y, score="absolute", bounds=(0, 1)),
@@ -122,6 +124,8 @@ def printed(folder: Path) -> dict[str, Any]:
         "calibrate": [digits, *columns, "--output", saved],
         "predict": [saved, digits, "--alpha=0.1"],
         "evaluate": [saved, digits, "--alpha=0.1", "--target=label"],
+        "precision": [digits, *columns[:2], "--alpha=0.05", "--seed=0"],
+        "monitor": [saved, digits, "--alpha=0.1", "--target=label", f"--state={folder}/state.json"],
         "compare-sizes": [
             digits,
             *columns[:2],

@@ -26,7 +26,7 @@ def proportion_interval(hits: int, rows: int, confidence: float) -> Bounds:
     return low, float(order_level(1 - tail, hits + 1, rows)) if hits < rows else 1.0
 
 # %% ../../nbs/bands/06_counts.ipynb #a6e369f7
-def chance_above(count: ArrayLike, n: int, rate: float) -> Any:
+def chance_above(count: ArrayLike, n: Any, rate: float) -> Any:
     """Return P(Bin(n, rate) > count), for whole counts."""
     count = np.asarray(count, dtype=float)
     inside = special.betainc(np.maximum(count + 1, 1), np.maximum(n - count, 1), rate)

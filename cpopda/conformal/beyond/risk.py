@@ -16,9 +16,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...bands.counts import allowed_count, fewest_draws
+from ...base.alignment import check_columns, column_names
 from cpopda.base.checks import (
     Bounds,
     Floats,
+    as_array,
     as_floats,
     check_fraction,
     check_number,
@@ -26,10 +28,11 @@ from cpopda.base.checks import (
     first_where,
 )
 from ...base.doubts import Doubt, raised
-from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted, percent
+from ..calibration.files import Saved, decode_numbers, encode_numbers
 from ..calibration.threshold import ROUNDING, check_one_alpha, fewest_scores
+from ..scores.labels import Score
 from ..sizes.size_function import moment_limits
 
 if TYPE_CHECKING:
@@ -61,7 +64,7 @@ SIZE_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RiskControl(Result):
+class RiskControl(Saved, version=1):
     """A threshold that keeps the mean loss of new rows within `alpha`. `control_risk` makes one.
 
     Attributes
@@ -131,27 +134,52 @@ class RiskControl(Result):
         when = "on average over calibrations"
         if self.confidence is not None:
             when = f"with {percent(self.confidence)} confidence"
+        title = (
+            f"At a threshold of {row[1]}, the mean {self._loss} on new rows is at most "
+            f"{self.alpha:g}, {when}."
+        )
         caption = [
-            f"On new rows, the mean {self._loss} is guaranteed to be at most {self.alpha:g}, "
-            f"{when}.{self._proviso} The table shows the mean {self._loss} of the calibration "
-            "rows, which is an estimate."
+            f"That is guaranteed.{self._proviso} The table has estimates from the "
+            f"{counted(self.n_cal, 'calibration row')}."
         ]
         if math.isnan(self.risk):
-            row[-1] = "not measured"
+            row[-1], title = "not measured", "No candidate threshold is safe."
             caption = [f"The mean loss is at most {self.alpha:g} only if the full set has loss 0."]
         if self.size_interval is not None:
             header.append(self._size)
             lower, upper = self.size_interval
             row.append(f"{self.mean_size:.4g} [{lower:.4g}, {upper:.4g}]")
-            caption.append(
-                f"The {self._size} is an estimate, and its brackets are a guaranteed "
-                f"{percent(SIZE_CONFIDENCE)} interval."
-            )
-        title = f"Risk control on {counted(self.n_cal, 'row')}"
+            caption.append(f"The brackets are a guaranteed {percent(SIZE_CONFIDENCE)} interval.")
         return Summary(title, header, [row], self._notes(), caption)
 
     def _notes(self) -> list[str]:
         return []
+
+    def _document(self) -> Mapping[str, Any]:
+        size = [] if self.size_interval is None else [self.mean_size or 0, *self.size_interval]
+        return {name: getattr(self, name) for name in ("alpha", "confidence", "n_cal")} | {
+            "threshold": encode_numbers(self.threshold),
+            "risk": None if math.isnan(self.risk) else self.risk,
+            "size": encode_numbers(size),
+            "curve": encode_numbers([self._thresholds, self._risks]),
+        }
+
+    @classmethod
+    def _from_document(
+        cls, contents: Mapping[str, Any], version: int, score: Score | None, **more: Any
+    ) -> "RiskControl":
+        confidence, size = contents["confidence"], decode_numbers(contents["size"]).tolist()
+        return cls(
+            decode_numbers(contents["threshold"]).item(),
+            check_one_alpha(contents["alpha"]),
+            None if confidence is None else check_fraction(confidence, "confidence"),
+            int(contents["n_cal"]),
+            math.nan if contents["risk"] is None else float(contents["risk"]),
+            size[0] if size else None,
+            (size[1], size[2]) if size else None,
+            *decode_numbers(contents["curve"]).reshape(2, -1),
+            **more,
+        )
 
 
 def shortage(n: int, alpha: float, confidence: float | None) -> list[str]:
@@ -275,6 +303,10 @@ def control_risk(
     if not (ascending or (candidates[1:] <= candidates[:-1]).all()):
         raise ValueError("thresholds must ascend or descend. Sort them, and the columns with them.")
     table = check_along(losses, "losses", len(candidates), 1)
+    if columns := column_names(losses):  # they may be named after the thresholds
+        listed = as_array(thresholds, "thresholds").tolist()
+        check_columns(losses, "losses", columns=tuple(map(str, listed)))
+        check_columns(sizes, "sizes", columns=columns)
     check_monotone(table, "losses", -1)
 
     n, totals = len(table), table.sum(axis=0)

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_rate
+from helpers import DATA, assert_rate
+from pairs import each_pair
 from scipy import sparse, stats
 
 import cpopda
@@ -181,3 +182,65 @@ def test_bad_losses_are_refused(losses, thresholds, options, cause):
 def test_bad_labels_are_refused(probabilities, labels, cause):
     with pytest.raises(ValueError, match=cause):
         cpopda.control_recall(probabilities, labels, 0.5)
+
+
+@each_pair(
+    cpopda.control_risk, confidence=[0.9], sizes=[True], max_size=[{"max_size": 1, "sizes": True}, 2]
+)
+def test_each_pair_of_options(options):
+    losses = np.maximum(np.random.default_rng(0).random((400, 1)) - GRID, 0)
+    sizes = np.broadcast_to(GRID, losses.shape) if options.get("sizes") else None
+    result = cpopda.control_risk(losses, GRID, 0.05, **options | {"sizes": sizes})
+    alone = cpopda.control_risk(losses, GRID, 0.05, confidence=options.get("confidence"))
+    assert result.threshold == alone.threshold
+    assert result.risk <= 0.05
+    if sizes is None:
+        assert result.size_interval is None
+    else:
+        assert result.mean_size == pytest.approx(result.threshold)
+        assert result.size_interval[0] < result.threshold < result.size_interval[1]
+        assert np.isfinite(result.size_interval[1]) == ("max_size" in options)
+
+
+def test_columns_and_rows_must_stay_in_order():
+    p, true = (pd.DataFrame(x, columns=list("abcdef")) for x in tagged(np.random.default_rng(0), 99))
+    named, numbered = (cpopda.control_recall(x, true, 0.1) for x in (p, pd.DataFrame(p.to_numpy())))
+    for result, table in [
+        (named, p[list("bacdef")]),
+        (named, p.rename(columns=str.upper)[list("BACDEF")]),
+        (named, p.set_axis(list("uvwxyz"), axis=1)),
+        (numbered, pd.DataFrame(p.to_numpy())[[5, 4, 3, 2, 1, 0]]),
+    ]:
+        with pytest.raises(ValueError, match="columns"):
+            result.predict_set(table)
+    with pytest.raises(ValueError, match="order"):
+        cpopda.control_recall(p.add_prefix("p_"), true[list("bacdef")], 0.1)
+    with pytest.raises(ValueError, match="order"):
+        cpopda.control_risk(pd.DataFrame([[1, 0]] * 9, columns=[20, 10]), [10, 20], 0.5)
+    with pytest.warns(cpopda.GuaranteeWarning, match="same index"):
+        assert cpopda.control_recall(p, true[::-1], 0.1).doubts[0].code == "row_order"
+
+
+@pytest.mark.filterwarnings("ignore::cpopda.GuaranteeWarning")
+@pytest.mark.parametrize("alpha", [0.2, 0.001])
+def test_saved_controls_come_back_whole(alpha, tmp_path):
+    p, true = tagged(np.random.default_rng(0), 99)
+    losses = np.maximum(p[:, :1] - GRID, 0)
+    for result in [
+        cpopda.control_risk(losses, -GRID, alpha),
+        cpopda.control_risk(losses, GRID, alpha, confidence=0.9, sizes=1 - losses),
+        cpopda.control_recall(pd.DataFrame(p).add_prefix("p"), true, alpha),
+    ]:
+        result.save(tmp_path / "r.json")
+        loaded = cpopda.load_calibration(tmp_path / "r.json")
+        assert (type(loaded), str(loaded)) == (type(result), str(result))
+        np.testing.assert_equal(vars(loaded), vars(result))
+        assert bool(loaded.doubts) == (alpha == 0.001)
+
+
+def test_files_of_version_1_open():
+    risk, recall = (
+        cpopda.load_calibration(DATA / "calibrations" / f"{x}_1.json") for x in ("risk", "recall")
+    )
+    assert (risk.threshold, risk.risk, risk.mean_size) == (20, 0.25, 2)
+    assert recall.predict_set([[0.2, 0.5, 0.7]]).tolist() == [[False, True, True]]

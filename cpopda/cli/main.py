@@ -22,7 +22,9 @@ from cpopda.cli import (
     attempts,
     demo,
     forecasts,
+    monitor,
     plans,
+    precision,
     searches,
     serving,
     size_comparison,
@@ -47,6 +49,8 @@ def build_parser() -> Parser:
         forecasts,
         attempts,
         serving,
+        precision,
+        monitor,
         sizes,
         size_comparison,
         plans,
@@ -73,9 +77,15 @@ def _stopping_tidily() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
     try:
-        with _stopping_tidily(), warnings.catch_warnings(record=True) as caught, together():
+        with (
+            _stopping_tidily(),
+            warnings.catch_warnings(record=True) as caught,
+            ExitStack() as held,
+            together(),
+        ):
             warnings.simplefilter("always", GuaranteeWarning)
             arguments = build_parser().parse_args(argv)
+            arguments.held = held  # for a lock that must last until the files are in place
             if arguments.plot:
                 check_figure_path(arguments.plot)
             report = arguments.run(arguments)
@@ -101,4 +111,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not isinstance(error, BrokenPipeError):  # as in `cpopda demo | head -1`, which is fine
             _say("error", f"Cannot write the output: {error.strerror}. Write it elsewhere.")
             return 2
-    return 0
+    return report.status

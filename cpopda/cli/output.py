@@ -33,6 +33,7 @@ class Report(NamedTuple):
     write: Callable[[str], str]  # takes one of FORMATS
     data: Callable[[], Mapping[str, Any]]
     panels: Sequence[Callable[[Any], object]]  # each draws on an Axes
+    status: int = 0  # to exit with
 
 
 def as_csv(frame: "DataFrame") -> str:

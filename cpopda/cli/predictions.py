@@ -197,7 +197,9 @@ def in_table(table: Table, columns: Sequence[str], named: Mapping[str, str]) -> 
 
     def reworded(message: object) -> str:
         text = str(message)
-        return re.sub(r"^(predictions|y|strata|weights)\[(\d+)(?:, (\d+))?\]", place, text)
+        return re.sub(
+            r"^(predictions|probabilities|y|strata|weights)\[(\d+)(?:, (\d+))?\]", place, text
+        )
 
     try:
         with warnings.catch_warnings(record=True) as caught:

@@ -32,7 +32,7 @@ from ..calibration.protocol import thresholds_of
 from ..calibration.split import Calibration
 from ..calibration.threshold import check_one_alpha
 from .alarms import RECENT, Watch, new_watches
-from .precision import PrecisionControl, guesses, setting_of
+from .precision import PrecisionControl, decisions, setting_of
 from ..scores.inputs import read_rows
 from ..scores.labels import Score
 from ..scores.rows import Rows
@@ -53,8 +53,7 @@ def marked(
     if isinstance(watched, PrecisionControl):
         if strata is not None:
             raise ValueError("A precision control has no groups. Leave out strata=.")
-        columns, certainty = guesses(rows, watched.label)
-        accepted = certainty >= watched.threshold
+        columns, accepted = decisions(watched, rows)
         return accepted, accepted & (columns != answers), accepted.astype(float), nowhere
     thresholds = thresholds_of(watched)
     sizes, covered, *_ = rows.measure(thresholds.for_rows(rows, alpha, strata, None), answers)
@@ -135,8 +134,8 @@ class Monitor(Saved, version=1):
         As passed.
     n : int
         The number of labelled rows so far.
-    batch_ids : tuple of str
-        The names of the last 5,000 batches that had one.
+    batches : dict
+        The first and last row of each of the last 5,000 batches that had a `batch_id`.
 
     See Also
     --------
@@ -183,7 +182,7 @@ class Monitor(Saved, version=1):
                 "control_precision returns, or the calibration_ of an adapter fitted without cv."
             )
         self.n, self.doubts = 0, calibration.doubts
-        self.batch_ids: tuple[str, ...] = ()
+        self.batches: dict[str, tuple[int, int]] = {}
         self._history, self._missed = (
             np.zeros((4, BLOCKS)),
             np.zeros(len(self._setting.classes or ())),
@@ -214,7 +213,7 @@ class Monitor(Saved, version=1):
         strata : array_like of shape (rows,), optional
             Each row's group, if `calibrate` was given groups.
         batch_id : str, optional
-            A name for these rows, such as the date. If it is among `batch_ids`, they are not
+            A name for these rows, such as the date. If it is among `batches`, they are not
             counted again, and a warning says so.
         rng : Generator, int or None
             For a randomised score or ``draws="all"``. Across several calls pass one Generator,
@@ -222,7 +221,7 @@ class Monitor(Saved, version=1):
         """
         if not isinstance(batch_id, str | None):
             raise TypeError(f"batch_id must be text, not {batch_id!r}. Convert it with str().")
-        if batch_id in self.batch_ids:
+        if batch_id in self.batches:
             return warn(f"The batch {batch_id!r} was counted before, so it is left out.")
         rows = read_rows(self._setting, predictions, rng, allow_empty=True)
         if not len(one_per_row(y, len(rows), "y")):
@@ -241,12 +240,15 @@ class Monitor(Saved, version=1):
             own = members == stratum
             watches[1 + stratum] = watches[1 + stratum].after(missed[own], numbers[own])
         lost = np.where(missed, answers, -1) if self._setting.classes else np.full(len(rows), -1)
+        batches = self.batches
+        if batch_id is not None:
+            batches = dict(
+                [*batches.items(), (batch_id, (self.n + 1, self.n + len(rows)))][-MOST_IDS:]
+            )
         vars(self).update(
             n=self.n + len(rows),
             doubts=tuple({doubt.code: doubt for doubt in (*self.doubts, *doubts)}.values()),
-            batch_ids=self.batch_ids
-            if batch_id is None
-            else (*self.batch_ids, batch_id)[-MOST_IDS:],
+            batches=batches,
             _watches=watches,
             _history=extended(self._history, [judged, missed, sizes]),
             _missed=self._missed + tally(lost, len(self._missed)),
@@ -298,7 +300,7 @@ class Monitor(Saved, version=1):
         self, ax: "Axes | None" = None, *, label: str | None = None, color: Any = None
     ) -> "Axes":
         """Draw coverage along the stream, with size below and any alarm, and return the Axes."""
-        from cpopda.plots.beyond import draw_alarm, draw_stream
+        from cpopda.plots.beyond import draw_alarm, draw_stream, panel_below
         from cpopda.plots.style import show_doubts
 
         width = block_width(self.n)
@@ -308,6 +310,8 @@ class Monitor(Saved, version=1):
             lines = rows.cumsum() - rows / 2, 1 - misses / judged, sizes / rows
         label = label or f"blocks of {width:,} rows"
         ax = draw_stream(ax, *lines, 1 - self.alpha, self._words, label, color)
+        panel_below(ax).update_datalim([(0, 0), (0, 1.2 * np.nan_to_num(lines[2], posinf=0).max())])
+        panel_below(ax).autoscale_view()
         for watch in self._rung[:1]:
             names = f" in {self._blamed()}" if self.alarmed else ""
             draw_alarm(ax, watch.changed_at, watch.alarm_at, f"change, up to the alarm{names}")
@@ -335,23 +339,28 @@ class Monitor(Saved, version=1):
     def _summary(self) -> Summary:
         (measure, size), strata, watches = self._words, self._strata, self._watches
         title, notes = f"No alarm after {counted(self.n, 'labelled row')}.", []
-        if self.alarm:
+        if (began := self.changed_at) is not None:
             where = f" in {self._blamed()}" if self.alarmed else ""
             title = (
                 f"Alarm at row {self.alarm_at:,} of {self.n:,}: {measure} has fallen{where}, since "
-                f"about row {self.changed_at:,}."
+                f"about row {began:,}."
             )
+            notes = [
+                f"Row {began:,} came in {x!r}."
+                for x, (a, b) in self.batches.items()
+                if a <= began <= b
+            ]
             notes.append("Find the cause, calibrate again on recent rows, and start a new monitor.")
         worst = sorted(
             range(1, len(watches)), key=lambda i: (not watches[i].alarm_at, -watches[i].evidence)
         )
         if strata and self.alarm and not self.alarmed:
-            notes.insert(0, f"The evidence is strongest in {strata.listed([worst[0] - 1])}.")
+            notes.insert(-1, f"The evidence is strongest in {strata.listed([worst[0] - 1])}.")
         elif self.alarm and not strata and self._setting.classes:
             rise = tally(self._recent[1], len(self._missed)) / RECENT - self._missed / self.n
             if self.n > RECENT and rise.max() > 0:
                 culprit = self._setting.classes[rise.argmax()]
-                notes.insert(0, f"Recent misses have risen most in the true class {culprit!r}.")
+                notes.insert(-1, f"Recent misses have risen most in the true class {culprit!r}.")
         if len(worst) > MOST_SHOWN:
             notes.append(f"These are the {MOST_SHOWN} of {len(worst):,} with the most evidence.")
         body = []
@@ -371,7 +380,8 @@ class Monitor(Saved, version=1):
         return Summary(title, ["", counts, measure, "recent", "alarm"], body, notes, caption)
 
     def _document(self) -> Mapping[str, Any]:
-        return {name: getattr(self, name) for name in ("alpha", "confidence", "n", "batch_ids")} | {
+        return {name: getattr(self, name) for name in ("alpha", "confidence", "n")} | {
+            "batches": [[name, *rows] for name, rows in self.batches.items()],
             "watches": [watch.encode() for watch in self._watches],
             "history": encode_numbers(self._history),
             "missed": encode_numbers(self._missed),
@@ -388,7 +398,7 @@ class Monitor(Saved, version=1):
         pairs = zip(self._watches, contents["watches"], strict=True)
         self._watches = [watch.decode(data) for watch, data in pairs]
         self.n = check_count(contents["n"], "n", least=0, most=2**53)
-        self.batch_ids = tuple(map(str, contents["batch_ids"]))
+        self.batches = {str(name): (int(a), int(b)) for name, a, b in contents["batches"]}
         self._history = decode_numbers(contents["history"]).reshape(4, BLOCKS)
         self._missed = decode_numbers(contents["missed"]).reshape(self._missed.shape)
         self._recent = decode_numbers(contents["recent"]).reshape(2, min(self.n, RECENT))

@@ -185,7 +185,10 @@ def test_bad_labels_are_refused(probabilities, labels, cause):
 
 
 @each_pair(
-    cpopda.control_risk, confidence=[0.9], sizes=[True], max_size=[{"max_size": 1, "sizes": True}, 2]
+    cpopda.control_risk,
+    confidence=[0.9],
+    sizes=[True],
+    max_size=[{"max_size": 1, "sizes": True}, 2],
 )
 def test_each_pair_of_options(options):
     losses = np.maximum(np.random.default_rng(0).random((400, 1)) - GRID, 0)
@@ -203,7 +206,9 @@ def test_each_pair_of_options(options):
 
 
 def test_columns_and_rows_must_stay_in_order():
-    p, true = (pd.DataFrame(x, columns=list("abcdef")) for x in tagged(np.random.default_rng(0), 99))
+    p, true = (
+        pd.DataFrame(x, columns=list("abcdef")) for x in tagged(np.random.default_rng(0), 99)
+    )
     named, numbered = (cpopda.control_recall(x, true, 0.1) for x in (p, pd.DataFrame(p.to_numpy())))
     for result, table in [
         (named, p[list("bacdef")]),

@@ -92,7 +92,9 @@ def test_a_change_in_many_small_classes_is_found_from_the_first_day():
 def test_the_class_that_changed_is_named(kind):
     rng = np.random.default_rng(0)
     watched = calibrate(DIGITS, LABELS, score="lac", strata="class" if kind == "class" else None)
-    monitor = Monitor(control_precision(DIGITS, LABELS, 0.05) if kind == "precision" else watched, 0.05)
+    monitor = Monitor(
+        control_precision(DIGITS, LABELS, 0.05) if kind == "precision" else watched, 0.05
+    )
     for day in range(6):
         rows = rng.integers(1000, size=500)
         assert not monitor.alarm

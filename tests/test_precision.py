@@ -145,6 +145,14 @@ def test_rounding_to_single_precision_moves_no_tied_row():
     assert result.accept([]).shape == (0,)
 
 
+def test_rounding_that_reaches_the_threshold_is_warned_of():
+    probabilities, y = binary([0.99999] * 100 + [0.9999] * 100, [0] * 100 + [0, 1] * 50)
+    result = control_precision(probabilities, y, 0.05, rng=0)
+    assert result.accept(probabilities.astype(np.float32)).mean() == 0.5
+    with pytest.warns(cpopda.GuaranteeWarning, match="16 bits"):
+        assert result.accept(probabilities.astype(np.float16)).all()
+
+
 def test_columns_and_rows_must_stay_in_order():
     frame = pd.DataFrame(DIGITS).add_prefix("p_")
     with pytest.raises(ValueError, match="order"):
@@ -183,7 +191,10 @@ def test_saving_pickling_and_every_layout(alpha, label, tmp_path):
         np.testing.assert_equal(copy.to_dict(), result.to_dict())
         assert (copy.accept(DIGITS) == result.accept(DIGITS)).all()
         assert (copy.to_latex(), copy.to_frame().share[0]) == (result.to_latex(), result.share)
-    assert copy.plot().lines[1].get_ydata()[-1] == (LABELS != (DIGITS.argmax(axis=1) if label is None else 0)).mean()
+    assert (
+        copy.plot().lines[1].get_ydata()[-1]
+        == (LABELS != (DIGITS.argmax(axis=1) if label is None else 0)).mean()
+    )
 
 
 def test_a_file_of_version_1_opens():

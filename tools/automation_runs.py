@@ -2,7 +2,7 @@
 
 Each model's held-out rows serve as a population, so a threshold's true share and error are known.
 Calibration rows are drawn from it with replacement, and every method gets the same draws.
-This needs the housing data, and takes about ten minutes, nearly all of it in MAPIE.
+This needs the housing data, and takes about three minutes.
 """
 
 import itertools
@@ -23,7 +23,7 @@ from tqdm import tqdm
 import cpopda
 
 OUTPUT = Path(__file__).resolve().parents[1] / "nbs" / "studies" / "results" / "automation.csv"
-SEED, RUNS, PEER_RUNS = 0, 400, 100
+SEED, RUNS = 0, 300
 LABELS = (250, 500, 1000, 2000, 4000)
 
 
@@ -73,8 +73,8 @@ def measure(probabilities, y, alpha, label, n):
     samples = [(certainty[x], wrong[x], alpha) for x in draws]
     thresholds = {
         "cpopda": [result.threshold for result in ours],
-        "MAPIE": [by_mapie(*x) for x in samples[:PEER_RUNS]],
-        "MAPIE, quantiles": [by_mapie(*x, list_predict_params=grid) for x in samples[:PEER_RUNS]],
+        "MAPIE": [by_mapie(*x) for x in samples],
+        "MAPIE, quantiles": [by_mapie(*x, list_predict_params=grid) for x in samples],
         "uncorrected": [uncorrected(*x) for x in samples],
         "unlimited": [uncorrected(certainty, wrong, alpha)],
     }

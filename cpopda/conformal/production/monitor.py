@@ -28,11 +28,16 @@ from cpopda.conformal.calibration.files import (
     from_document,
     to_document,
 )
-from ..calibration.protocol import thresholds_of
+from ..calibration.protocol import Batch, batch_doubts, thresholds_of
 from ..calibration.split import Calibration
 from ..calibration.threshold import check_one_alpha
 from .alarms import RECENT, Watch, new_watches
-from .precision import PrecisionControl, decisions, setting_of
+from cpopda.conformal.production.precision import (
+    PrecisionControl,
+    coarse_doubt,
+    decisions,
+    setting_of,
+)
 from ..scores.inputs import read_rows
 from ..scores.labels import Score
 from ..scores.rows import Rows
@@ -228,8 +233,13 @@ class Monitor(Saved, version=1):
             return None
         answers = rows.test_answers(y)
         judged, missed, sizes, members = marked(self.calibration, rows, answers, self.alpha, strata)
-        found = order_doubt(predictions=predictions, y=y, strata=strata)
-        doubts = raised(found, sorting_doubt(rows, answers))
+        if isinstance(self.calibration, Calibration):
+            batch = Batch(rows, strata, given=predictions)
+            doubts = batch_doubts(self.calibration, batch, y, self.alpha)
+        else:
+            rounded = coarse_doubt(self.calibration, predictions)
+            doubts = raised(order_doubt(predictions=predictions, y=y), rounded)
+        doubts += raised(sorting_doubt(rows, answers))
         if rows.unforeseen(answers).any():  # `test_answers` has warned
             text = "Some answers were outside the classes or the bounds, and counted as misses."
             doubts += (Doubt("unforeseen", text),)

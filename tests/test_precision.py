@@ -193,7 +193,7 @@ def test_saving_pickling_and_every_layout(alpha, label, tmp_path):
         assert (copy.to_latex(), copy.to_frame().share[0]) == (result.to_latex(), result.share)
     assert (
         copy.plot().lines[1].get_ydata()[-1]
-        == (LABELS != (DIGITS.argmax(axis=1) if label is None else 0)).mean()
+        == ((DIGITS.argmax(axis=1) if label is None else 0) != LABELS).mean()
     )
 
 

@@ -48,7 +48,7 @@ def tasks():
 
 
 def by_mapie(certainty, wrong, alpha, **options):
-    """Return the threshold of MAPIE's controller, for which a right answer is the positive class."""
+    """Return the threshold of MAPIE's controller, whose positive class is a right answer."""
     peer = BinaryClassificationController(np.asarray, "precision", 1 - alpha, 0.9, **options)
     peer.calibrate(np.column_stack([1 - certainty, certainty]), 1 - wrong)
     return np.inf if peer.best_predict_param is None else peer.best_predict_param

@@ -3,14 +3,22 @@
 import io
 import json
 import pickle
+import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_rate
+from pairs import each_pair
+from scipy import stats
 
-from cpopda import Trials, compare, compare_tasks, optimizer_curve, winner_curve
+import cpopda
+from cpopda import Trials, compare, compare_tasks, optimizer_curve, trials_needed, winner_curve
+from cpopda.base.results import summary_of
 from cpopda.cli.main import main
+from cpopda.tuning.measures.outcomes import Outcomes
+from cpopda.tuning.measures.wins import averaged, chance_of_win
 
 LEADS = {"one": [0, 2, -2], "two": [0, 0.9, 0], "loss": [0, 2, 1]}
 
@@ -226,3 +234,205 @@ def test_the_other_commands_give_test_scores_runs_and_gaps(long_csv, capsys):
         found, expected = data(name, flags), result.to_dict()
         for key in {"lower", "point", "upper", "p_value"} & expected.keys():
             assert found[key] == pytest.approx(expected[key])
+
+
+def repeated(sign=1, tasks=2, leads=(9, 4, 0)):
+    """Return 10 runs of each model. The runs' keys name splits, and are not in one order."""
+    rng = np.random.default_rng(3)
+    return {
+        f"task {task}": {
+            name: {
+                split: Trials(sign * x, test_scores=sign * (x - 1), costs=[1, 1], minimize=sign < 0)
+                for split in rng.permutation(10).tolist()
+                for x in [lead + split / 10 + rng.random(2)]
+            }
+            for name, lead in zip("abcdef", leads)
+        }
+        for task in range(tasks)
+    }
+
+
+@each_pair(
+    compare_tasks,
+    {
+        ("baseline", "proposed"): "not both",
+        ("paired", "measure=curve"): "no use of pairs",
+        ("statistic", "measure=mean"): "Leave out statistic",
+    },
+    budget=["all"],
+    baseline=["c"],
+    confidence=[0.9],
+    by=["cost"],
+    on=["test"],
+    bounds=[(-20, 20)],
+    minimize=[True],
+    statistic=[0.4],
+    measure=["wins", "mean"],
+    paired=[{"paired": True, "measure": "wins"}],
+    proposed=["b"],
+)
+def test_compare_tasks(options):
+    sign, options = -1 if options.get("minimize") else 1, {"budget": 1} | options
+    tasks = repeated(sign, tasks=1)
+    result = compare_tasks(tasks, **options)
+    expected = {"c": {"a": 1, "b": 1}, "b": {"a": 1, "b": 1, "c": 0}, None: {"a": 2, "b": 1, "c": 0}}
+    assert result.wins == expected[result.baseline or result.proposed]
+    for runs, point in zip(tasks["task 0"].values(), result.to_frame().point):
+        best = np.array([(sign * x.scores)[: 2 if result.budget == "all" else 1].max() for x in runs.values()])
+        best = sign * (best - (result.on == "test"))
+        level = options.get("statistic", 0.5)
+        quantile = sign * np.quantile(sign * best, level if sign > 0 else 1 - level, method="inverted_cdf")
+        assert point == pytest.approx(best.mean() if result.measure == "mean" else quantile)
+    asked = {x: options[x] for x in ("by", "on", "bounds", "statistic") if x in options}
+    alone = compare(tasks["task 0"], budgets=1, **asked).difference(
+        "b", "c", result.budget, measure=result.measure, paired=result.paired
+    )
+    (test,) = (x for x in result.to_dict()["tests"] if (x["a"], x["b"]) == ("b", "c"))
+    assert test["p_value"] == pytest.approx(alone.p_value) and result.guaranteed == alone.guaranteed
+    overall = result.overall("b", "c")
+    assert overall.point == pytest.approx(1) and overall.p_value == pytest.approx(2**-10)
+    assert overall.lower == pytest.approx(((1 - result.confidence) / 2) ** 0.1)
+
+
+def test_overall_is_the_mean_of_mann_whitney_shares_as_in_rliable():
+    scores = np.random.default_rng(6).normal([[[0.7]], [[0]]], 1, (4, 2, 20, 3)).round(1)
+    tasks = {str(i): {"tpe": a, "random": b[:13]} for i, (a, b) in enumerate(scores)}
+    result = pickle.loads(pickle.dumps(compare_tasks(tasks, budget=3, baseline="random")))
+    best = [[runs.max(axis=1) for runs in task.values()] for task in tasks.values()]
+    expected = np.mean([stats.mannwhitneyu(a, b).statistic / (len(a) * len(b)) for a, b in best])
+    found, back = result.overall("tpe", "random"), result.overall("random", "tpe")
+    assert found.point == pytest.approx(expected) and found.p_value < 0.001
+    assert (found.lower, found.upper) == pytest.approx((1 - back.upper, 1 - back.lower))
+
+
+def test_overall_covers_the_mean_of_unlike_tasks():
+    rng, runs, hits = np.random.default_rng(4), 500, 0
+    leads, sizes = np.array([2, -1, 0.5, 0]), [3, 5, 20, 8]
+    truth = stats.norm.cdf(leads / np.sqrt(2)).mean()
+    for _ in range(runs):
+        pairs = (rng.normal([[lead], [0]], 1, (2, n)) for lead, n in zip(leads, sizes))
+        found = averaged([chance_of_win(*map(Outcomes, x)) for x in pairs]).estimate(0.025)
+        hits += found.lower <= truth <= found.upper
+    assert_rate(hits, runs, 0.95, side="at_least")
+    assert hits < runs
+
+
+def test_a_proposed_models_wins_read_as_wins():
+    result = compare_tasks(repeated(), budget=2, measure="wins", paired=True, proposed="b")
+    assert (result.wins["b"], result.losses["b"]) == (2, 2)
+    summary = summary_of(result)
+    assert "b is shown to be better in 2 of 4 comparisons, and worse in 2" in summary.title
+    assert [cell[-1] for cell in summary.rows[0][1:]] == ["†", "]", "*"]
+    assert [row[1:] for row in summary.rows[-2:]] == [["0 / 2", "", "2 / 0"], ["0.00", "", "1.00"]]
+    assert summary.bold == [(0, 1), (1, 1)]
+    frame = result.to_frame().set_index(["task", "model"]).loc["task 0"]
+    assert frame.p_proposed_better["c"] < 0.05 and frame.p_proposed_worse["a"] < 0.05
+
+
+def test_the_budget_that_was_spent_has_a_usable_row():
+    rng = np.random.default_rng(5)
+    rows = {name: rng.random((30, 400)) < rate for name, rate in [("a", 0.9), ("b", 0.7)]}
+    models = {
+        name: Trials(rng.random(30), test_rows=x, pruned=np.arange(30) == 5, test_metric="user_attrs_test")
+        for name, x in rows.items()
+    }
+    result = compare_tasks({"t": models}, budget="all", on="test", measure="mean", proposed="a")
+    right = int(rows["a"][models["a"].scores.argmax()].sum())
+    cell = result.to_frame().iloc[0]
+    assert (cell.lower, cell.upper) == pytest.approx(stats.binomtest(right, 400).proportion_ci())
+    assert result.wins["a"] == 1 and "in test score after the whole search" in summary_of(result).title
+
+
+@pytest.mark.parametrize("on", ["validation", "test"])
+@pytest.mark.parametrize("measure", ["curve", "wins"])
+def test_the_planned_trials_show_a_clear_lead_in_the_table(on, measure):
+    def count_wins(n):
+        models = {x: lead + np.linspace(0, 0.01, n) for x, lead in zip("abcd", [0.98, 0.5, 0.4, 0.3])}
+        task = {name: Trials(x, test_scores=x) for name, x in models.items()}
+        options = {"budget": 8, "proposed": "a", "on": on, "measure": measure}
+        return compare_tasks(dict.fromkeys("wxyz", task), **options).wins["a"]
+
+    planned = trials_needed(8, tests=24)
+    assert (count_wins(48), count_wins(planned)) == (0, 12)
+    assert count_wins(planned - 1) == (0 if (on, measure) == ("test", "curve") else 12)
+
+
+@each_pair(
+    trials_needed,
+    {("anytime", "method"): "shape of its own", ("anytime", "tests"): "fixed number"},
+    confidence=[0.97],
+    method=["ks"],
+    statistic=[0.3],
+    focused=[True],
+    minimize=[True],
+    anytime=[True],
+    tests=[6],
+)
+def test_trials_needed(options):
+    n, tests = trials_needed(2, **options), options.pop("tests", None)
+    alone = trials_needed(2, **options)
+    focus = 2 if options.pop("focused", False) or options.get("anytime") else None
+    assert cpopda.reach(n, focus=focus, **options) >= 2
+    if not options.get("anytime"):  # an anytime band's other limit may be the last to appear
+        assert cpopda.reach(alone - 1, focus=focus, **options) < 2
+    if tests:
+        sign, asked = -1 if options.get("minimize") else 1, options.copy()
+        asked.pop("method", None)
+        task = {"a": sign * np.arange(n, 2 * n), "b": sign * np.arange(n)}
+        assert compare_tasks(dict.fromkeys("xyz", task), budget=2, **asked).wins["a"] == 3
+
+
+def test_six_models_on_eight_tasks_make_one_table_for_a_paper():
+    result = compare_tasks(repeated(tasks=8, leads=range(6, 0, -1)), budget=2, proposed="b")
+    latex = result.to_latex(label="tab:main", digits=1)
+    caption = " ".join(latex.partition(r"\caption{")[2].partition(r"}\label{tab:main}")[0].split())
+    assert latex.count(r"\begin{tabular}") == 1 and latex.count(r"\mathbf") == 8
+    assert len(re.findall(r"\.(?: |$)", caption)) == 2 and "†" not in latex
+    assert not re.search(r"\d\.\d\d", latex.partition("task 0")[2].partition("mean rank")[0])
+
+
+def test_a_list_of_studies_is_read_as_runs_without_a_warning():
+    optuna = pytest.importorskip("optuna")
+    studies = [optuna.create_study(sampler=optuna.samplers.TPESampler(seed=x)) for x in range(3)]
+    for study in studies:
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=3)
+    table = pd.DataFrame({"seed": np.repeat([1, 2], 40), "x": np.arange(80.0) + np.arange(80) % 2 * 3})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        runs = cpopda.read_searches(studies)
+        assert optimizer_curve(runs, budgets=3).point(3) == np.median([x.best_value for x in studies])
+        assert list(cpopda.read_searches({7: studies[0]})) == ["7"]
+        drifting = cpopda.read_searches(table, by="seed", metric="x", minimize=False)
+    assert runs["0"].doubts[0].code == "not_random" and drifting["1"].doubts[0].code == "drift"
+    with pytest.warns(cpopda.GuaranteeWarning):
+        cpopda.read_searches(table.set_axis(["model", "x"], axis=1), by="model", metric="x", minimize=False)
+    with pytest.raises(TypeError, match="only Optuna studies"):
+        cpopda.read_searches([*studies, "more.db"])
+
+
+def test_the_commands_offer_the_same_choices(tmp_path, capsys):
+    tasks = repeated()
+    rows = [
+        {"data": task, "method": name, "split": split, "val": score}
+        for task, models in tasks.items()
+        for name, runs in models.items()
+        for split, run in runs.items()
+        for score in run.scores
+    ]
+    pd.DataFrame(rows).to_csv(path := tmp_path / "runs.csv", index=False)
+    flags = "--maximize --runs-by split --measure mean --paired"
+    table = f"{flags} --split-by data method --budget all --proposed b"
+    expected = compare_tasks(tasks, budget="all", measure="mean", paired=True, proposed="b")
+    latex = command(capsys, "tasks", path, f"{table} --format latex --caption Ours. --digits 1")[1]
+    assert latex.strip() == expected.to_latex(caption="Ours.", digits=1)
+    overall = json.loads(command(capsys, "tasks", path, f"{table} --overall a b --json")[1])
+    assert overall["lower"] == pytest.approx(expected.overall("a", "b").lower)
+    pair = f"{flags} --split-by method --where method=a --where method=b"
+    pd.DataFrame(rows[:60]).to_csv(path, index=False)
+    found = json.loads(command(capsys, "compare", path, f"{pair} --difference all --json")[1])
+    alone = compare(tasks["task 0"]).difference("a", "b", "all", measure="mean", paired=True)
+    assert (found["lower"], found["budget"]) == (pytest.approx(alone.lower), "all")
+    assert "Add --difference" in command(capsys, "compare", path, pair)[2]
+    assert "--format latex" in command(capsys, "tasks", path, f"{table} --digits 2")[2]
+    assert main(["plan", "trials", "--budget", "8", "--tests", "24"]) == 0
+    assert f"Run {trials_needed(8, tests=24)} trials" in capsys.readouterr().out

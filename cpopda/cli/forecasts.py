@@ -9,7 +9,7 @@ __all__ = ['run_forecast', 'add_commands']
 from argparse import Namespace
 from typing import Any
 
-from .options import add_command, picked, statistic
+from .options import add_command, number_or_word, picked
 from .output import Report, report_of
 from .reading import add_reading, read_one
 from ..tuning.stopping.forecasts import forecast
@@ -34,6 +34,6 @@ def add_commands(commands: Any) -> None:
     add("--budgets", type=float, nargs="+", metavar="BUDGET", help=budgets)
     add("--confidence", type=float, default=0.8, help="default: %(default)s")
     levels = "median, or a quantile such as 0.9; default: %(default)s"
-    add("--statistic", type=statistic, default="median", help=levels)
+    add("--statistic", type=number_or_word, default="median", help=levels)
     bounds = "the range that the metric can take; inf leaves an end open"
     add("--bounds", type=float, nargs=2, metavar=("LOW", "HIGH"), help=bounds)

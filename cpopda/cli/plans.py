@@ -31,13 +31,13 @@ def _trial_notes(arguments: Namespace) -> list[str]:
     if arguments.focused:
         return [f"Then analyse them with --focus {budget:.0f}.", fixed]
     focus = f"If only budgets 1 to {budget:g} matter, add --focused, which often needs fewer."
-    return [fixed] + [focus] * (budget.is_integer() and budget <= 1000)
+    return [fixed] + [focus] * (budget.is_integer() and budget <= 1000 and not arguments.tests)
 
 
 def run_plan_trials(arguments: Namespace) -> Report:
     """Say how many trials bound the tuning curve up to a budget."""
     plan = picked(arguments, "budget", "confidence", "method", "statistic", "focused", "anytime")
-    level = arguments.statistic
+    level, plan["tests"] = arguments.statistic, arguments.tests
     if arguments.minimize is None and isinstance(level, float) and level != 0.5:
         raise ValueError(
             "The plan for a quantile depends on direction. Add --maximize or --minimize."
@@ -48,6 +48,9 @@ def run_plan_trials(arguments: Namespace) -> Report:
         f"Run {counted(n, 'trial')} to bound the {name_of(level)} tuning curve up to a budget of "
         f"{arguments.budget:,g} with {percent(arguments.confidence)} confidence."
     )
+    if arguments.tests:
+        table = f"a table of {counted(arguments.tests, 'one-sided test')}"
+        sentence += f" That is also enough for a very clear lead to show in {table}."
     return report_of(Statement(sentence, _trial_notes(arguments), {"trials": n, **plan}))
 
 
@@ -81,6 +84,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--budget", type=float, required=True, help="the largest one of interest")
     parser.add_argument("--focused", action="store_true", help="plan for a band with --focus")
     parser.add_argument("--anytime", action="store_true", help="plan for a band with --anytime")
+    tests = "also plan for 'cpopda tasks' with N tests: two for each pair of models on each task"
+    parser.add_argument("--tests", type=int, metavar="N", help=tests)
     add_direction(parser, "; direction matters only for a quantile")
     add_band(parser, 0.8, "median", bounds=None)
 

@@ -10,10 +10,10 @@ from argparse import Namespace
 from typing import Any
 
 from ..base.checks import check_choice
-from .options import add_command, picked, statistic
+from .options import add_command, number_or_word, picked
 from .output import Report, report_of
 from .reading import add_reading, read_several
-from .searches import as_model, basis, read_nested
+from .searches import add_test, as_model, basis, for_paper, read_nested
 from ..tuning.reporting.tasks import compare_tasks
 
 # %% ../../nbs/cli/05_tasks.ipynb #b0fb6e0c
@@ -43,14 +43,18 @@ def read_tasks(arguments: Namespace) -> dict[str, Any]:
 def run_tasks(arguments: Namespace) -> Report:
     """Compare several models on several tasks, from one long table."""
     options = picked(arguments, "budget", "baseline", "confidence", "statistic", "bounds")
-    result = compare_tasks(read_tasks(arguments), **options, **basis(arguments))
+    options |= picked(arguments, "measure", "paired", "proposed") | basis(arguments)
+    result = compare_tasks(read_tasks(arguments), **options)
+    if arguments.overall:
+        overall = result.overall(*arguments.overall)
+        return for_paper(report_of(overall, overall.plot), overall, arguments)
 
     def draw(ax: Any) -> None:
         from cpopda.plots.reporting import fit_rows
 
         result.plot(fit_rows(ax, len(result.tasks), len(result.names)))
 
-    return report_of(result, draw)
+    return for_paper(report_of(result, draw), result, arguments)
 
 
 def add_commands(commands: Any) -> None:
@@ -59,10 +63,13 @@ def add_commands(commands: Any) -> None:
     add_reading(parser, several=True, cost=True, test=True)
     parser.epilog = (
         "Example: cpopda tasks results.csv --split-by dataset method --metric accuracy --maximize "
-        "--budget 8 --baseline old. The word 'file' may stand for a column."
+        "--budget 8 --proposed new. The word 'file' may stand for a column."
     )
     add = parser.add_argument_group("question").add_argument
-    add("--budget", type=float, required=True, help="the one budget at which to compare")
+    add("--budget", type=number_or_word, required=True, help="one budget, or 'all' of each run")
+    add("--proposed", metavar="NAME", help="your model, to test against each of the others")
+    overall = "instead of the table, give the chance that A beats B, averaged over the tasks"
+    add("--overall", nargs=2, metavar=("A", "B"), help=overall)
     add("--baseline", metavar="NAME", help="the model to test against; default: test every pair")
     add("--by", help="count the budget in trials or cost; default: cost if --cost is given")
     add("--on", help="report validation or test scores; default: test if --test-metric is given")
@@ -70,6 +77,12 @@ def add_commands(commands: Any) -> None:
     lowered = "a task on which lower is better, while on the rest higher is; may be repeated"
     add("--minimize-task", action="append", metavar="TASK", help=lowered)
     add("--confidence", type=float, default=0.95, help="default: %(default)s")
-    add("--statistic", type=statistic, default="median", help="median, or a quantile such as 0.9")
+    add(
+        "--statistic",
+        type=number_or_word,
+        default="median",
+        help="median, or a quantile such as 0.9",
+    )
     ends = "the range that the metric can take; inf leaves an end open"
     add("--bounds", type=float, nargs=2, metavar=("LOW", "HIGH"), help=ends)
+    add_test(parser)

@@ -12,8 +12,8 @@ import re
 QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
 # Arguments whose flag has the same name.
 SAME_NAME = (
-    "average_over bounds budgets by classes cost focus keep metric on ranked_by strata study "
-    "test_metric unfinished weights where"
+    "average_over bounds budgets by classes cost focus keep measure metric on ranked_by strata "
+    "study test_metric unfinished weights where"
 )
 # Phrases of Python, and what the command line has in their place.
 PHRASES = {
@@ -22,6 +22,8 @@ PHRASES = {
     r"minimize=True": "--minimize",
     r"minimize=False": "--maximize",
     r"anytime=True": "--anytime",
+    r"paired=True": "--paired",
+    r"budget='all'": "a budget of 'all'",
     r"read_searches\(by=\)": "--split-by, or --runs-by for repeated runs",
     r"read_searches' by=": "--split-by",
     r"to optimizer_curve(?: or compare)?\b": "with --runs or --runs-by",

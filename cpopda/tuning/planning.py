@@ -9,13 +9,17 @@ __all__ = ['upward_quantile', 'check_peeking', 'upward_limits', 'reach_of', 'rea
 import math
 from typing import Any
 
+import numpy as np
+
 from ..bands.crossing import MAX_SCORES
 from ..bands.future import check_statistic, quantile_of
 from ..bands.limits import METHODS, Limits, check_design, solve_limits
-from ..base.checks import check_count, check_flag, check_number, check_positive
+from ..base.checks import Floats, check_count, check_flag, check_number, check_positive
 from ..base.messages import progress
 from .direction import direction_of
 from .focus import check_focus, focused_limits, reaches_focus
+from .reporting.direct import enough_draws
+from .reporting.draws import Draws
 from .stopping.anytime import anytime_limits, anytime_trials, check_anytime
 
 # %% ../../nbs/tuning/06_planning.ipynb #b0ca352f
@@ -126,6 +130,22 @@ def _focused_trials(focus: int, confidence: float, method: str, q: float) -> int
     return 1
 
 
+def _table_trials(budget: float, q: float, miss: float) -> int:
+    def enough(level: float, weights: Floats | None) -> int:
+        n, none = 0, np.zeros(0)
+        draws = Draws(none, none, level, (-math.inf, math.inf), 1, weights)
+        while n < draws.n:  # giving the leader as many as the loser can call for a few more
+            n = draws.n
+            if (sizes := enough_draws(draws, draws, miss)) is None:
+                raise ValueError(f"A budget of {budget:g} needs more than {MAX_SCORES:,} trials.")
+            draws = draws._replace(n=max(sizes))
+        return n
+
+    k = math.ceil(budget)
+    on_test = k * enough(q, np.ones(1) if k > 1 else None)
+    return max(enough(q ** (1 / budget), None), on_test, math.ceil(-k * math.log2(miss)))
+
+
 def trials_needed(
     budget: float,
     *,
@@ -135,6 +155,7 @@ def trials_needed(
     focused: bool = False,
     minimize: bool = False,
     anytime: bool = False,
+    tests: int | None = None,
 ) -> int:
     """Return how many trials bound the tuning curve on both sides up to `budget`.
 
@@ -156,6 +177,11 @@ def trials_needed(
         The budget must then be a whole number of at most 1,000.
     anytime : bool
         Plan for ``tuning_curve(..., focus=budget, anytime=True)``. The budget must be whole.
+    tests : int, optional
+        Also plan for a `compare_tasks` table with this many one-sided tests, which is two for
+        each pair that it compares on each task. A model whose trials all beat its rival's then
+        gets a win, and a smaller lead may need more. The table is planned at its default of 95%,
+        or at `confidence` if that is higher. For the number of repeated runs, pass a budget of 1.
 
     Raises
     ------
@@ -171,17 +197,28 @@ def trials_needed(
     >>> import cpopda
     >>> cpopda.trials_needed(8), cpopda.trials_needed(8, focused=True)
     (47, 21)
+    >>> cpopda.trials_needed(8, tests=24)
+    88
     """
     q = upward_quantile(statistic, minimize)
     _, confidence, method = check_design(1, confidence, method)
     budget = float(check_positive(check_number(budget, "budget"), "budget"))
     focused = check_flag(focused, "focused")
     if check_peeking(anytime, 1, method):
+        if tests is not None:
+            raise ValueError(
+                "A table's tests need a fixed number of trials. Leave out anytime=True."
+            )
         return anytime_trials(check_count(budget, "An anytime budget", most=10**6), confidence, q)
     if focused:
         focus = check_count(budget, "A focused budget", most=1000)
-        return _focused_trials(focus, confidence, method, q)
-    return _usual_trials(budget, confidence, method, q)
+        n = _focused_trials(focus, confidence, method, q)
+    else:
+        n = _usual_trials(budget, confidence, method, q)
+    if tests is None:
+        return n
+    miss = min(1 - confidence, 0.05) / check_count(tests, "tests", most=10**6)
+    return max(n, _table_trials(budget, q, miss))
 
 # %% ../../nbs/tuning/06_planning.ipynb #36ae1e93
 def rough_trials(

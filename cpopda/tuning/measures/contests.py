@@ -101,6 +101,7 @@ class Contest:
         self.minimize = runs_of(next(iter(models.values())))[0].minimize
         self.direction = direction_of(self.minimize)
         self.singles = [name for name, model in models.items() if isinstance(model, Trials)]
+        self.flat: set[frozenset[str]] = set()  # the tested pairs whose gap never varies
         self.is_fixed = question.budget == math.inf and bool(self.singles)  # one chosen model each
 
     @cached_property
@@ -243,7 +244,7 @@ class WinsContest(Contest):
 
     def win_chance(self, a: str, b: str) -> float:
         """Estimate the chance that a search of `a` beats one of `b`, or return NaN."""
-        return math.nan if self.is_fixed else self.chance(a, b).point
+        return self.chance(a, b).point if self.question.measure == "wins" else math.nan
 
     def test(self, a: str, b: str, miss: float) -> Estimate:
         """Return the chance that `a` wins, with limits that each have this `miss`."""
@@ -265,6 +266,13 @@ class WinsContest(Contest):
         return needed if clear.p_value > miss else (0, 0)
 
 # %% ../../../nbs/tuning/measures/06_contests.ipynb #c5127ee1
+def _chose_on_test(run: Trials) -> bool:
+    """Say whether a search's scores are its test scores. A few could agree by chance."""
+    assert run.test_scores is not None
+    pairs = ((x, y) for x, y in zip(run.scores, run.test_scores, strict=True) if math.isfinite(x))
+    return all(math.isclose(x, y, rel_tol=1e-6) for x, y in pairs) and len(set(run.scores)) > 2
+
+
 class MeanContest(WinsContest):
     """The models of one task, compared by their mean result."""
 
@@ -312,12 +320,7 @@ class MeanContest(WinsContest):
 
     def doubts(self) -> list[Doubt]:
         """Return the reasons to distrust the answers."""
-        peeked = [
-            name
-            for name in self.rows
-            if np.ptp((run := self.entrants[name].runs[0]).scores.clip(-1e300, 1e300))
-            and np.allclose(run.scores, run.test_scores, rtol=1e-6, atol=0)  # type: ignore[arg-type]
-        ]
+        peeked = [name for name in self.rows if _chose_on_test(self.entrants[name].runs[0])]
         said = (
             "were chosen by their test scores, which flatters them. Choose on other rows, and "
             "pass those scores first."
@@ -357,12 +360,13 @@ class MeanContest(WinsContest):
         point = float(first.weights @ first.scores - second.weights @ second.scores)
         scale = max(abs(x.scores).max() for x in (first, second))
         lower, _, upper, p_value = student(point, [*map(noise_of, parts)], miss, scale)
+        self.flat |= {frozenset((a, b))} if lower == -math.inf else set()
         (worst_a, best_a), (worst_b, best_b) = self.entrants[a].ends, self.entrants[b].ends
         return Estimate(max(lower, worst_a - best_b), point, min(upper, best_a - worst_b), p_value)
 
     def shortfall(self, a: str, b: str, miss: float) -> tuple[dict[str, int] | None, list[str]]:
-        """Say so if the scores give no measure of their own noise."""
-        is_flat = not self.is_binary and self.p_value(a, b) == self.p_value(b, a) == 1
+        """Say so if a pair that was tested gives no measure of its own noise."""
+        is_flat = frozenset((a, b)) in self.flat
         said = f"The gap between {a} and {b} never varies, so its noise cannot be estimated."
         return None, [said] * is_flat
 
@@ -382,8 +386,8 @@ def contest_of(
         )
     if found.is_fixed and not (isinstance(found, MeanContest) and found.rows):
         raise ValueError(
-            "With budget='all', one search chooses one model, so only the test rows can show how "
-            "noisy its score is. Use on='test' and measure='mean' with Trials(test_rows=...), or "
-            "repeat each search and pass its runs."
+            "With budget='all', one search chooses one model, so only its scores on each test row "
+            "can show how noisy its score is. Repeat each search and pass its runs. Or, in Python, "
+            "give Trials(test_rows=...), and use on='test' and measure='mean'."
         )
     return found

@@ -73,7 +73,7 @@ def _check_subsets(trials: Trials, budget: float, by: str) -> int:
         raise ValueError(
             f"A budget of {budget:,.0f} is more than half of the {counted(n, 'trial')}, so they "
             "cannot show how much such a search varies. Lower the budget, or run more trials. "
-            "With test_rows, budget='all' compares the models that the whole searches chose."
+            "For the models that the whole searches chose, use budget='all'."
         )
     return int(budget)
 
@@ -90,8 +90,9 @@ def entrant(model: Model, budget: float, by: str, on: str, bounds: Any) -> Entra
     k, sample = _check_subsets(model, budget, by), check_search(model, model.minimize, bounds)
     scores = upward_test_scores(sample) if on == "test" else sample.upward
     outcomes = Outcomes(scores, sample.direction.turn(model.scores), k)
-    outcomes.scores = np.where(outcomes.weights > 0, scores, 0)  # the rest can never win
-    if (missing := np.isnan(outcomes.scores)).any():
-        raise missing_test_score(int(missing.argmax()), "can win on validation at this budget")
+    if not np.isfinite(scores).all():  # which is no matter for a trial that can never win
+        outcomes.scores = np.where(outcomes.weights > 0, scores, 0)
+        if (missing := np.isnan(outcomes.scores)).any():
+            raise missing_test_score(int(missing.argmax()), "can win on validation at this budget")
     origin = winner_origin(sample) if on == "test" else search_origin(model)
     return Entrant(outcomes, sample.ends, origin, (model,))

@@ -39,7 +39,8 @@ class Outcomes:
         own = (tops - starts) / np.maximum(self.sizes - 1, 1)
         others = np.concatenate([[0], (kept - lowered).cumsum()])  # but for a constant
         left_out = (others + own * sums)[self.tie] - own[self.tie] * values
-        return float((self.n - 1) * left_out.var())
+        left_out -= left_out.sum() / self.n
+        return float(left_out @ left_out) * (self.n - 1) / self.n
 
 
 class Estimate(NamedTuple):

@@ -67,8 +67,8 @@ class Difference(Result):
     p_value : float
         One-sided, and small when a is better.
     win_chance : float
-        An estimate of the chance that a search of a beats one of b. It is NaN if that does not
-        apply, or if the unknown scores of pruned trials could move it by 0.1 or more.
+        An estimate of the chance that a search of a beats one of b. It is NaN for the mean,
+        or if the unknown scores of pruned trials could move it by 0.1 or more.
     guaranteed : bool
         False if the interval is approximate.
     luck : str

@@ -336,6 +336,8 @@ class TaskComparison(Result):
 
     def _summary(self) -> Summary:
         finding, meaning, marks, sums = self._claims()
+        if not self._beats.any():
+            finding = "No test shows that one model is better than another"
         rows, bold, is_mixed = [], [], len(set(map(metric_words, self._metrics))) > 1
         for row, (task, metric) in enumerate(zip(self.tasks, self._metrics, strict=True)):
             written, ranks = _written(self._sides[row]), self._ranks[row]
@@ -363,9 +365,12 @@ class TaskComparison(Result):
                 f"The mean ranks leave out {few(unranked)}, where an estimate is unknown. To rank "
                 "a pruned search there, repeat it and pass its runs, or ask at a larger budget."
             )
+        notes = list(self.notes)
+        if len(notes) > 2:
+            notes[1:] = [f"There are {len(notes) - 1:,} more notes, in .notes and in the JSON."]
         title = f"{finding}, in {self._subject} ({better})."
         header, table = ["task", *self.names], rows + sums
-        return Summary(title, header, table, self.notes, caption, bold=bold, totals=len(sums))
+        return Summary(title, header, table, notes, caption, bold=bold, totals=len(sums))
 
 # %% ../../../nbs/tuning/reporting/09_tasks.ipynb #3401d147
 def _check_tasks(tasks: Any, minimize: Any, bounds: Any) -> dict[str, dict[str, Model]]:
@@ -518,8 +523,6 @@ def compare_tasks(
             sides.append([contest.cell(name, (1 - confidence) / 2) for name in names])
 
     notes = attributed({task: x.notes for task, x in contests.items()})
-    if len(notes) > 6:
-        notes[3:] = [f"The searches have {len(notes) - 3:,} more notes. Print one to see its own."]
     origins = [pair for x in contests.values() for pair in x.lineup.origins.items()]
     inexact = {x: y for x, y in origins if y.is_priced} | {x: y for x, y in origins if y.is_pruned}
     renamed = attributed({task: x.lineup.name_warnings for task, x in contests.items()})

@@ -48,7 +48,8 @@ def capitalized(text: str) -> str:
 
 def budget_text(budget: float, unit: str) -> str:
     """Write a budget with its unit."""
-    return f"{budget:,.10g} {'trial' if (budget, unit) == (1, 'trials') else unit}"
+    is_one = budget == 1 and unit in ("trials", "attempts")
+    return f"{budget:,.10g} {unit[:-1] if is_one else unit}"
 
 
 def rounded_down(budget: float) -> str:

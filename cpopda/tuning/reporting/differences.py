@@ -22,6 +22,7 @@ from ...base.summaries import Summary
 from ...base.words import format_numbers, joined, p_text, percent
 from ..comparing.models import Model
 from ..direction import direction_of
+from ..interface import budget_text
 from ..measures.contests import SPLITS, Question, contest_of, luck_text
 from ..measures.pairs import Keys
 from .draws import gap
@@ -32,10 +33,9 @@ if TYPE_CHECKING:
 # %% ../../../nbs/tuning/reporting/08_differences.ipynb #36747301
 def at_budget(budget: float | str, unit: str) -> str:
     """Say at which budget a result holds."""
-    if isinstance(budget, str):
-        return "after the whole search"
-    is_one = budget == 1 and unit in ("trials", "attempts")
-    return f"at {budget:,.10g} {unit[:-1] if is_one else unit}"
+    return (
+        "after the whole search" if isinstance(budget, str) else f"at {budget_text(budget, unit)}"
+    )
 
 
 def metric_words(metric: str | None) -> str:

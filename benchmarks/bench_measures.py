@@ -31,7 +31,9 @@ def win_share(a: np.ndarray, b: np.ndarray, shares: np.ndarray) -> float:
     return shares @ (below[b.searchsorted(a)] + below[b.searchsorted(a, "right")]) / 2
 
 
-def mean_gap(a: np.ndarray, b: np.ndarray, rows: np.ndarray, models: dict, shares: np.ndarray) -> float:
+def mean_gap(
+    a: np.ndarray, b: np.ndarray, rows: np.ndarray, models: dict, shares: np.ndarray
+) -> float:
     """Estimate the gap in the winners' mean test score, on some trials and some rows."""
     means = []
     for picks, trials in zip((a, b), models.values(), strict=True):
@@ -63,7 +65,9 @@ def run() -> list[Row]:
     for n, tied in [(48, False), (1024, True), (100_000, False)]:
         models, share = searches(n, tied=tied), 1 if n < 10_000 else 50
         statistic = partial(win_share, shares=weights(n, K))
-        peer = partial(bootstrap, statistic, [x.scores for x in models.values()], RESAMPLES // share)
+        peer = partial(
+            bootstrap, statistic, [x.scores for x in models.values()], RESAMPLES // share
+        )
         ours, work = asking(models, "wins", method="dkw"), f"Chance of a win, {n:,} trials"
         work += ", heavy ties" * tied
         rows.append(faster(work, seconds(ours, 20), share * seconds(peer, 2), "bootstrap", 100))
@@ -75,7 +79,9 @@ def run() -> list[Row]:
         peer = partial(bootstrap, statistic, samples, RESAMPLES // share)
         ours, work = asking(models, "mean", on="test"), f"Mean, {n:,} trials by {m:,} test rows"
         repeats = 20 if n < 1000 else 1
-        rows.append(faster(work, seconds(ours, repeats), share * seconds(peer, 1), "bootstrap", 100))
+        rows.append(
+            faster(work, seconds(ours, repeats), share * seconds(peer, 1), "bootstrap", 100)
+        )
 
     def from_arrays() -> object:
         again = {x: cpopda.Trials(y.scores, test_rows=y.test_rows) for x, y in models.items()}

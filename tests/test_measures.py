@@ -77,7 +77,10 @@ def test_the_chance_of_a_win_is_covered(a, b, n, m, k):
     rng, runs = np.random.default_rng(0), 600
     of_a, of_b = (np.diff((np.arange(501) / 500) ** k) for _ in "ab")
     truth = of_a @ (np.sign(np.sort(a)[:, None] - np.sort(b)) + 1) @ of_b / 2
-    found = (wins(x, y, k) for x, y in zip(rng.choice(a, (runs, n)), rng.choice(b, (runs, m))))
+    found = (
+        wins(x, y, k)
+        for x, y in zip(rng.choice(a, (runs, n)), rng.choice(b, (runs, m)), strict=True)
+    )
     assert_rate(sum(x.lower <= truth <= x.upper for x in found), runs, 0.94, side="at_least")
 
 
@@ -86,7 +89,10 @@ def test_it_is_about_as_powerful_as_mann_whitney_and_finds_the_lead_on_mnist():
     for a, b in [(NORMAL + 0.9, NORMAL), (np.round(NORMAL + 0.9), np.round(NORMAL))]:
         x, y = rng.choice(a, (400, 20)), rng.choice(b, (400, 20))
         peer = stats.mannwhitneyu(x, y, axis=1, alternative="greater").pvalue <= 0.025
-        assert np.mean([wins(*pair).lower > 0.5 for pair in zip(x, y)]) > peer.mean() - 0.05
+        assert (
+            np.mean([wins(*pair).lower > 0.5 for pair in zip(x, y, strict=True)])
+            > peer.mean() - 0.05
+        )
     svm, mlp = (cpopda.datasets.load_mnist_search(x).scores for x in ("svm", "mlp"))
     hits = sum(wins(rng.choice(svm, 48), rng.choice(mlp, 48), 8).lower > 0.5 for _ in range(600))
     assert hits >= 0.72 * 600
@@ -95,13 +101,13 @@ def test_it_is_about_as_powerful_as_mann_whitney_and_finds_the_lead_on_mnist():
 def test_complete_separation_and_all_ties_get_true_answers():
     low, high = np.arange(48.0), np.arange(100.0, 148)
     apart = gap(high, low, 8, measure="wins")  # 48 trials can miss what one search in two finds
-    assert (0.025 ** (1 / 6), 1, 1, 2**-6) == numbers(apart) and not apart.guaranteed
+    assert numbers(apart) == (0.025 ** (1 / 6), 1, 1, 2**-6) and not apart.guaranteed
     assert gap(low, high, 8, measure="wins").upper == pytest.approx(1 - apart.lower)
     tied = gap([1] * 20, [1] * 20, 1, measure="wins")
     assert (tied.point, tied.p_value) == (0.5, 0.5) and 0.4 < tied.lower < 0.5 * 0.025**0.05
-    assert (0, 0.5, 1, 1) == numbers(gap([1] * 20, [1] * 20, 1, measure="wins", paired=True))
+    assert numbers(gap([1] * 20, [1] * 20, 1, measure="wins", paired=True)) == (0, 0.5, 1, 1)
     flat = gap([0.3] * 20, [0.1] * 20, 2, measure="mean", bounds=(0, 1))
-    assert (-1, 0.2, 1, 1) == numbers(flat) and "never varies" in flat.notes[0]
+    assert numbers(flat) == (-1, 0.2, 1, 1) and "never varies" in flat.notes[0]
 
 
 @pytest.mark.parametrize(("k", "paired"), [(1, False), (1, True), (4, False)])
@@ -137,7 +143,7 @@ def test_runs_are_paired_by_key_and_may_share_a_seed():
     with pytest.warns(GuaranteeWarning, match="paired=True"):
         result = pickle.loads(pickle.dumps(compare({"new": new, "old": old}, budgets=12)))
     found = result.difference("new", "old", "all", measure="wins", paired=True)
-    assert (0.025 ** (1 / 12), 1, 1, 1 / 4096) == numbers(found)
+    assert numbers(found) == (0.025 ** (1 / 12), 1, 1, 1 / 4096)
     assert found.guaranteed and not found.doubts and "not for new data" in str(found.conditions)
     peer = stats.ttest_rel(*([x[key].max() for key in old] for x in (new, old)))
     mean = result.difference("new", "old", 12, measure="mean", paired=True)
@@ -155,7 +161,9 @@ def test_equal_models_that_share_their_test_rows_rarely_differ():
         skill = rng.normal(0, 0.2, (2, 48, 1))
         ease = 1 + rng.normal(size=150) + rng.normal(size=(2, 1, 150))
         rows = rng.random((2, 48, 150)) < special.expit(skill + ease)
-        models = {x: Trials(y[:, 0], test_rows=z) for x, y, z in zip("ab", skill, rows)}
+        models = {
+            x: Trials(y[:, 0], test_rows=z) for x, y, z in zip("ab", skill, rows, strict=True)
+        }
         found = (contest_of(models, {}, x).test("a", "b", 0.025) for x in asked)
         hits += [x.lower > 0 or x.upper < 0 for x in found]
     for count in hits:
@@ -170,7 +178,7 @@ def test_the_rows_add_their_variance_for_one_search_and_for_runs():
     variance = (rows.mean(2).var(1, ddof=1) / 400).sum() + np.diff(rows.mean(1), axis=0).var(
         ddof=1
     ) / 600
-    single = [Trials(np.arange(400), test_rows=x) for x in rows + [[[0]], [[1e-9]]]]
+    single = [Trials(np.arange(400), test_rows=x) for x in rows]
     single[1] = replace(single[1], scores=np.arange(400) + 0.5)
     found = gap(*single, 1, "test", measure="mean")
     assert found.upper - found.point == pytest.approx(1.96 * variance**0.5, rel=0.003)
@@ -179,7 +187,10 @@ def test_the_rows_add_their_variance_for_one_search_and_for_runs():
     few = [Trials(np.arange(20) + i / 2, test_rows=x[:20]) for i, x in enumerate(rows)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GuaranteeWarning)
-        expected, found = gap(*few, 1, "test", measure="mean"), gap(*runs, 2, "test", measure="mean")
+        expected, found = (
+            gap(*few, 1, "test", measure="mean"),
+            gap(*runs, 2, "test", measure="mean"),
+        )
     assert (found.lower, found.point, found.upper, found.p_value) == numbers(expected)
 
 
@@ -217,7 +228,7 @@ def test_a_failed_trial_needs_no_rows_and_counts_as_the_worst_bound():
     rows, scores = rng.random((12, 30)), np.append(rng.random(9), [-np.inf] * 3)
     rows[9:] = np.nan
     failing, other = Trials(scores, test_rows=rows), Trials(scores[:9] / 2, test_rows=rows[:9] / 2)
-    with pytest.raises(ValueError, match="no mean. Give bounds"):
+    with pytest.raises(ValueError, match=r"no mean\. Give bounds"):
         gap(failing, other, 2, "test", measure="mean")
     zeros = Trials(scores, test_rows=np.nan_to_num(rows))
     found, expected = (gap(x, other, 2, "test", (0, 1), measure="mean") for x in (failing, zeros))
@@ -261,8 +272,14 @@ PAIRED, MEAN = {"measure": "wins", "paired": True}, {"measure": "mean", "on": "t
     ("a", "b", "budget", "options", "message"),
     [
         (RUNS, RUNS[:2], 1, PAIRED, "'a' has 3 runs and 'b' has 2"),
-        (dict(zip("xyz", RUNS)), dict(zip("xyw", RUNS)), 1, PAIRED, "'a' has no run .* 'w'"),
-        (dict(zip("xyz", RUNS)), RUNS, 1, PAIRED, "only those of 'a' have keys"),
+        (
+            dict(zip("xyz", RUNS, strict=True)),
+            dict(zip("xyw", RUNS, strict=False)),
+            1,
+            PAIRED,
+            "'a' has no run .* 'w'",
+        ),
+        (dict(zip("xyz", RUNS, strict=True)), RUNS, 1, PAIRED, "only those of 'a' have keys"),
         (X, X + 1, 2, PAIRED, "'a' is one search"),
         (X, Trials(X + 1, unfinished="drop", n_failed=1), 1, PAIRED, "none left out"),
         (X, X + 1, 5, {"measure": "wins"}, "more than half of the 8 trials"),
@@ -284,7 +301,11 @@ def test_what_cannot_be_answered_is_refused(a, b, budget, options, message):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [([[1, 0], [1]], "different lengths"), ([1, 0], "needs the shape"), ([["a"] * 2] * 2, "number")],
+    [
+        ([[1, 0], [1]], "different lengths"),
+        ([1, 0], "needs the shape"),
+        ([["a"] * 2] * 2, "number"),
+    ],
 )
 def test_bad_test_rows(rows, message):
     with pytest.raises((ValueError, TypeError), match=message):
@@ -303,7 +324,11 @@ def test_difference(options):
     scores = rng.normal(size=(2, 14, 2, 4)) + np.array([1, 0])[:, None, None, None]
     miss = (1 - options.get("confidence", 0.95)) / 2
     even = 0.5 * (options.get("measure") == "wins")
-    for by, on, budget in [("trials", "validation", 3), ("cost", "test", 6), ("cost", "test", "all")]:
+    for by, on, budget in [
+        ("trials", "validation", 3),
+        ("cost", "test", 6),
+        ("cost", "test", "all"),
+    ]:
         up, down = (
             compare(
                 {
@@ -311,7 +336,7 @@ def test_difference(options):
                         Trials(sign * x, test_scores=sign * y, costs=[2] * 4, minimize=sign < 0)
                         for x, y in runs
                     ]
-                    for name, runs in zip("ab", scores)
+                    for name, runs in zip("ab", scores, strict=True)
                 },
                 by=by,
                 on=on,
@@ -328,7 +353,9 @@ def test_difference(options):
         )
         assert mirror.p_value == pytest.approx(found.p_value)
         held = scores[..., : 4 if budget == "all" else 3]
-        chosen = np.take_along_axis(held[:, :, int(on == "test")], held[:, :, 0].argmax(2)[..., None], 2)
+        chosen = np.take_along_axis(
+            held[:, :, int(on == "test")], held[:, :, 0].argmax(2)[..., None], 2
+        )
         a, b = chosen[..., 0]
         truth = {
             "curve": np.sort(a)[6] - np.sort(b)[6],

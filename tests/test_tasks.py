@@ -246,7 +246,7 @@ def repeated(sign=1, tasks=2, leads=(9, 4, 0)):
                 for split in rng.permutation(10).tolist()
                 for x in [lead + split / 10 + rng.random(2)]
             }
-            for name, lead in zip("abcdef", leads)
+            for name, lead in zip("abcdef", leads, strict=False)
         }
         for task in range(tasks)
     }
@@ -275,13 +275,21 @@ def test_compare_tasks(options):
     sign, options = -1 if options.get("minimize") else 1, {"budget": 1} | options
     tasks = repeated(sign, tasks=1)
     result = compare_tasks(tasks, **options)
-    expected = {"c": {"a": 1, "b": 1}, "b": {"a": 1, "b": 1, "c": 0}, None: {"a": 2, "b": 1, "c": 0}}
+    expected = {
+        "c": {"a": 1, "b": 1},
+        "b": {"a": 1, "b": 1, "c": 0},
+        None: {"a": 2, "b": 1, "c": 0},
+    }
     assert result.wins == expected[result.baseline or result.proposed]
-    for runs, point in zip(tasks["task 0"].values(), result.to_frame().point):
-        best = np.array([(sign * x.scores)[: 2 if result.budget == "all" else 1].max() for x in runs.values()])
+    for runs, point in zip(tasks["task 0"].values(), result.to_frame().point, strict=True):
+        best = np.array(
+            [(sign * x.scores)[: 2 if result.budget == "all" else 1].max() for x in runs.values()]
+        )
         best = sign * (best - (result.on == "test"))
         level = options.get("statistic", 0.5)
-        quantile = sign * np.quantile(sign * best, level if sign > 0 else 1 - level, method="inverted_cdf")
+        quantile = sign * np.quantile(
+            sign * best, level if sign > 0 else 1 - level, method="inverted_cdf"
+        )
         assert point == pytest.approx(best.mean() if result.measure == "mean" else quantile)
     asked = {x: options[x] for x in ("by", "on", "bounds", "statistic") if x in options}
     alone = compare(tasks["task 0"], budgets=1, **asked).difference(
@@ -310,7 +318,7 @@ def test_overall_covers_the_mean_of_unlike_tasks():
     leads, sizes = np.array([2, -1, 0.5, 0]), [3, 5, 20, 8]
     truth = stats.norm.cdf(leads / np.sqrt(2)).mean()
     for _ in range(runs):
-        pairs = (rng.normal([[lead], [0]], 1, (2, n)) for lead, n in zip(leads, sizes))
+        pairs = (rng.normal([[lead], [0]], 1, (2, n)) for lead, n in zip(leads, sizes, strict=True))
         found = averaged([chance_of_win(*map(Outcomes, x)) for x in pairs]).estimate(0.025)
         hits += found.lower <= truth <= found.upper
     assert_rate(hits, runs, 0.95, side="at_least")
@@ -333,21 +341,28 @@ def test_the_budget_that_was_spent_has_a_usable_row():
     rng = np.random.default_rng(5)
     rows = {name: rng.random((30, 400)) < rate for name, rate in [("a", 0.9), ("b", 0.7)]}
     models = {
-        name: Trials(rng.random(30), test_rows=x, pruned=np.arange(30) == 5, test_metric="user_attrs_test")
+        name: Trials(
+            rng.random(30), test_rows=x, pruned=np.arange(30) == 5, test_metric="user_attrs_test"
+        )
         for name, x in rows.items()
     }
     result = compare_tasks({"t": models}, budget="all", on="test", measure="mean", proposed="a")
     right = int(rows["a"][models["a"].scores.argmax()].sum())
     cell = result.to_frame().iloc[0]
     assert (cell.lower, cell.upper) == pytest.approx(stats.binomtest(right, 400).proportion_ci())
-    assert result.wins["a"] == 1 and "in test score after the whole search" in summary_of(result).title
+    assert (
+        result.wins["a"] == 1 and "in test score after the whole search" in summary_of(result).title
+    )
 
 
 @pytest.mark.parametrize("on", ["validation", "test"])
 @pytest.mark.parametrize("measure", ["curve", "wins"])
 def test_the_planned_trials_show_a_clear_lead_in_the_table(on, measure):
     def count_wins(n):
-        models = {x: lead + np.linspace(0, 0.01, n) for x, lead in zip("abcd", [0.98, 0.5, 0.4, 0.3])}
+        models = {
+            x: lead + np.linspace(0, 0.01, n)
+            for x, lead in zip("abcd", [0.98, 0.5, 0.4, 0.3], strict=True)
+        }
         task = {name: Trials(x, test_scores=x) for name, x in models.items()}
         options = {"budget": 8, "proposed": "a", "on": on, "measure": measure}
         return compare_tasks(dict.fromkeys("wxyz", task), **options).wins["a"]
@@ -396,16 +411,22 @@ def test_a_list_of_studies_is_read_as_runs_without_a_warning():
     studies = [optuna.create_study(sampler=optuna.samplers.TPESampler(seed=x)) for x in range(3)]
     for study in studies:
         study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=3)
-    table = pd.DataFrame({"seed": np.repeat([1, 2], 40), "x": np.arange(80.0) + np.arange(80) % 2 * 3})
+    table = pd.DataFrame(
+        {"seed": np.repeat([1, 2], 40), "x": np.arange(80.0) + np.arange(80) % 2 * 3}
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         runs = cpopda.read_searches(studies)
-        assert optimizer_curve(runs, budgets=3).point(3) == np.median([x.best_value for x in studies])
+        assert optimizer_curve(runs, budgets=3).point(3) == np.median(
+            [x.best_value for x in studies]
+        )
         assert list(cpopda.read_searches({7: studies[0]})) == ["7"]
         drifting = cpopda.read_searches(table, by="seed", metric="x", minimize=False)
     assert runs["0"].doubts[0].code == "not_random" and drifting["1"].doubts[0].code == "drift"
     with pytest.warns(cpopda.GuaranteeWarning):
-        cpopda.read_searches(table.set_axis(["model", "x"], axis=1), by="model", metric="x", minimize=False)
+        cpopda.read_searches(
+            table.set_axis(["model", "x"], axis=1), by="model", metric="x", minimize=False
+        )
     with pytest.raises(TypeError, match="only Optuna studies"):
         cpopda.read_searches([*studies, "more.db"])
 

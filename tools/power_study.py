@@ -127,7 +127,9 @@ def coverage() -> Iterator[dict]:
             for _ in range(REPEATS):
                 models = dict(zip("ab", drawn(a, b, n, m)(), strict=True))
                 for measure, truth in truths.items():
-                    found = contest_of(models, {}, Question(k, measure=measure)).test("a", "b", MISS)
+                    found = contest_of(models, {}, Question(k, measure=measure)).test(
+                        "a", "b", MISS
+                    )
                     hits[measure] += found.lower <= truth <= found.upper
             shares = {measure: hits[measure] / REPEATS for measure in truths}
             yield {"n_a": n, "n_b": m, "budget": k, "shape": shape} | shares

@@ -198,7 +198,7 @@ def test_a_fitted_beta_is_called_an_estimate():
     assert (gap.gap, gap.beta_estimate) == pytest.approx((0.1, 1))
     bound = size_bound(*train, score="zero_one", n_cal=50, alpha=0.2, beta=gap)
     assert bound.size == pytest.approx(1 + stats.binom.cdf(40, 50, 0.9))
-    assert bound.estimated and repr(bound).startswith("Estimated") and "no guarantee" in repr(bound)
+    assert bound.estimated and "is estimated to be" in repr(bound) and "no guarantee" in repr(bound)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import pytest
 from helpers import assert_rate, study_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from pairs import each_pair
+from scipy import special, stats
 
 import cpopda
 from cpopda.cli.main import main
@@ -52,6 +53,56 @@ def test_it_covers_on_real_searches(name):
     assert covered(np.random.default_rng(0).choice(scores, (100, 48)), 150, truth) >= 70
 
 
+@pytest.mark.parametrize(
+    ("dimensions", "landscape"),
+    [(4, lambda x: np.exp(-4 * x)), (5, lambda x: special.expit(2 - 4 * x))],
+    ids=["bump", "sigmoid"],
+)
+def test_it_covers_when_the_peak_is_far_away(dimensions, landscape):
+    rng = np.random.default_rng(7)
+    scores = landscape((rng.uniform(-1, 1, (50_000, dimensions)) ** 2).sum(axis=1))
+    truth = np.quantile(scores, 0.5 ** (1 / 150))
+    assert covered(scores[:4800].reshape(100, 48), 150, truth) >= 70
+
+
+def test_it_covers_a_ceiling_at_a_large_budget():
+    samples = 1 - np.random.default_rng(0).random((40, 48)) ** 3
+    assert covered(samples, 5000, 1 - (1 - 0.5 ** (1 / 5000)) ** 3) >= 32
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_further_gain_stays_inside_when_the_best_score_is_shared(sign):
+    scores = np.random.default_rng(0).binomial(50, 0.93, 48).clip(max=48) / 50
+    result = quietly(sign * scores, minimize=sign < 0)
+    pessimistic = result.lower if sign > 0 else result.upper
+    assert {*pessimistic([100, 1e3, 1e6]), *result.point([100, 1e3, 1e6])} == {sign * 0.96}
+
+
+@pytest.mark.parametrize("unfinished", ["drop", "worst", "keep"])
+def test_pruned_trials_count_towards_the_chance_to_improve(unfinished):
+    """A pruner that never stops a record leaves 100 trials as likely to be beaten as to win."""
+    scores = np.random.default_rng(0).random(100)
+    pruned = (scores < np.maximum.accumulate(scores)) & (np.arange(100) % 4 > 0)
+    kept = scores[~pruned] if unfinished == "drop" else scores
+    kept = np.where(pruned, -np.inf, scores) if unfinished == "worst" else kept
+    result = quietly(cpopda.Trials(kept, n_pruned=int(pruned.sum()), unfinished=unfinished))
+    assert result.chance(100) == 0.5 and result.to_dict()["n"] == 100
+    assert "guaranteed" not in set(result.to_frame()["kind"])
+
+
+@each_pair(
+    cpopda.forecast, confidence=[0.5], bounds=[(-1, 1)], minimize=[True], statistic=[0.25, 0.75]
+)
+def test_each_pair_of_options_mirrors_and_starts_from_the_band(options):
+    result, band = quietly(SCORES, **options), cpopda.tuning_curve(SCORES, **options)
+    flipped = {"minimize": not result.minimize, "statistic": 1 - options.get("statistic", 0.5)}
+    mirror = quietly(-SCORES, **options | flipped)
+    assert result.lower(BUDGETS) == pytest.approx(-mirror.upper(BUDGETS))
+    assert result.point(BUDGETS) == pytest.approx(-mirror.point(BUDGETS))
+    assert (result.lower(1), result.upper(1)) == (band.lower(1), band.upper(1))
+    assert band.lower(1e4) <= result.lower(1e4) < result.upper(1e4) <= band.upper(1e4)
+
+
 def test_with_the_true_model_the_margin_has_its_exact_chance():
     """Exponential scores have no memory, so rho is known whatever the best score is."""
     margins = np.linspace(0, 20, 4001)
@@ -68,9 +119,10 @@ def test_with_the_true_model_the_margin_has_its_exact_chance():
 @pytest.mark.parametrize("confidence", [0.5, 0.8, 0.95])
 def test_ranks_decide_when_each_limit_passes_the_best_score(confidence):
     result, miss = cpopda.forecast(SCORES, confidence=confidence), (1 - confidence) / 2
-    for side, chance in [(result.upper, miss), (result.point, 0.5), (result.lower, 1 - miss)]:
+    for side, chance in [(result.upper, miss), (result.point, 0.5)]:
         budget = 48 * math.log(0.5) / math.log(chance)  # all 48 are below the curve this often
         assert side(0.99 * budget) <= SCORES.max() < side(1.01 * budget)
+    assert result.lower(1e9) == SCORES.max()
     for budget in (20, 50, 100):
         rank = np.count_nonzero(result.lower(budget) >= SCORES)
         too_high = stats.binom.cdf([rank - 1, rank], 48, 0.5 ** (1 / budget))
@@ -83,7 +135,7 @@ def test_the_chance_to_improve_is_exact():
     result = cpopda.forecast(SCORES)
     assert_rate(beaten.sum(), len(scores), result.chance(100))
     assert result.chance([0, 48]).tolist() == [0, 0.5] and result.gain(0) == 0
-    assert "is exact" in flat(result) and "because scores tie" in flat(quietly(SCORES.round(2)))
+    assert "is exact" in flat(result) and "as scores tie" in flat(quietly(SCORES.round(2)))
 
 
 @settings(max_examples=30)
@@ -143,7 +195,8 @@ def test_the_check_for_a_leap_has_its_stated_false_alarm_rate():
 def test_doubts_travel():
     pruned = np.arange(48) % 3 == 2
     trials = cpopda.Trials(np.where(pruned, -np.inf, SCORES), pruned=pruned, doubts=["A grid."])
-    result = cpopda.forecast(trials)
+    with pytest.warns(cpopda.GuaranteeWarning, match="pruned trials"):
+        result = cpopda.forecast(trials)
     assert result.doubts[0] == "A grid." and "pruned trials" in result.doubts[1]
     assert "assuming that" in flat(result)
     assert set(result.to_frame(budgets=[1, 99])["kind"]) == {"doubtful", "approximate"}

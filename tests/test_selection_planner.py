@@ -54,7 +54,7 @@ def test_min_coverage_is_met():
 
 
 def test_it_prints_plots_pickles_and_repeats(usual):
-    assert "extrapolated" in repr(usual) and "Guaranteed" in usual._repr_html_()
+    assert "extrapolated" in repr(usual) and "is guaranteed" in usual._repr_html_()
     assert usual.plot().lines[-1].get_xdata() == [usual.n_tr]
     assert pickle.loads(pickle.dumps(usual)).point(77) == usual.point(77)
     with joblib.parallel_backend("threading"):

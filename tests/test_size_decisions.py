@@ -229,7 +229,7 @@ def test_an_approximate_interval_covers_about_as_often_as_it_says():
     assert_rate(hits, 150, 0.6)
     assert np.mean(spans) == pytest.approx(2 * stats.norm.ppf(0.8) * np.std(points), rel=0.2)
     assert curve.upper(49, 0.2) == np.inf and f"{high:.3f}]" in curve.to_text(n_cal=49, alpha=0.2)
-    assert curve.approximate([3, 49], 0.2)[1].tolist() == [np.inf, high]
+    assert curve.approximate([3, 49], 0.2)[1].tolist() == pytest.approx([np.inf, high])
     with pytest.warns(GuaranteeWarning, match="needs about 2,000 held-out rows"):
         curve.approximate(500, 0.01)
 
@@ -255,10 +255,21 @@ def test_labels_for_a_size_say_which_kind_of_answer_they_are():
             assert curve.labels_needed(0.05, max_size=max_size) is None
     with pytest.raises(ValueError, match="max_size"):
         curve.labels_needed(0.05, max_size=-1)
-    assert (
+
+
+def test_a_focus_at_the_foot_of_a_tooth_is_no_plan():
+    """With 3 errors in 100, the 0-1 size is 1 + 9 P(the threshold is an error)."""
+    n_cal, y = np.arange(1, 2000), np.repeat([0, 1], [1940, 60])
+    truth = 1 + 9 * stats.binom.sf((n_cal + 1) // 10 - 1, n_cal, 0.03)
+    options = {"score": "zero_one", "classes": range(10), "focus": [(19, 0.1)]}
+    curve = size_curve(0 * y, y, **options)
+    assert truth[18] < curve.upper(19, 0.1) < 2.5 < truth[27] == pytest.approx(2.84, abs=0.005)
+    for max_size in (2.3, 2.5):
+        needed = curve.labels_needed(0.1, max_size=max_size)
+        assert truth[needed - 1 :].max() <= curve.upper(n_cal[needed - 1 :], 0.1).max() <= max_size
+        assert curve.upper(needed - 1, 0.1) > max_size
+    with pytest.warns(GuaranteeWarning, match="not guaranteed.*at exactly 500"):
         size_curve(*DIGITS, score="lac", focus=[(500, 0.05)]).labels_needed(0.05, max_size=1.2)
-        == 500
-    )
 
 
 def test_every_size_tool_agrees_with_sets_that_are_never_empty():
@@ -362,7 +373,7 @@ FRAME = pd.DataFrame(DIGITS[0]).add_prefix("p")
     [
         (DIGITS[0][:900], {}, "Candidate 'b'.* 900"),
         (np.pad(DIGITS[0], [(0, 0), (0, 1)]), {}, "11 classes, but 'a' predicts 10"),
-        (FRAME.iloc[:, ::-1], {}, "another order"),
+        (FRAME.iloc[:, ::-1], {}, "Candidate 'b'.*Reorder them"),
         (DIGITS[1], {"score": {"a": "lac", "b": "absolute"}}, "a real target"),
         (FRAME, {"score": {"a": "lac"}}, "one score for each"),
         (FRAME, {"confidence": 0.999}, "0.99 or less"),
@@ -372,6 +383,13 @@ def test_candidates_that_cannot_be_paired(other, options, message):
     options = {"n_cal": 100, "alpha": 0.1, "score": "lac", **options}
     with pytest.raises(ValueError, match=message):
         compare_sizes({"a": FRAME, "b": other}, DIGITS[1], **options)
+
+
+def test_named_columns_in_another_order_cannot_be_paired():
+    named = FRAME.set_axis(list("jihgfedcba"), axis=1)
+    models = {"a": named, "b": named.iloc[:, [1, 0, *range(2, 10)]]}
+    with pytest.raises(ValueError, match="another order"):
+        compare_sizes(models, DIGITS[1], n_cal=100, alpha=0.1, score="lac")
 
 
 def test_a_comparison_carries_its_doubts():

@@ -2,12 +2,13 @@
 
 Each forecast sees a few trials, drawn with replacement from a long search or a distribution, and
 is judged against the curve of all of it. This needs the DeBERTa and AlexNet data, and takes about
-a minute.
+three minutes.
 """
 
 import warnings
 from pathlib import Path
 
+import landscapes
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -18,9 +19,9 @@ from cpopda import datasets
 from cpopda.compat.parametric import NoisyQuadraticDistribution
 
 OUTPUT = Path(__file__).resolve().parents[1] / "nbs" / "studies" / "results" / "forecasts.csv"
-SEED = 0
+SEED = 1  # the models were chosen with another
 SAMPLES = 300
-SIZES, BUDGETS, MORE = (24, 48), np.array([100, 150]), 100
+SIZES, BUDGETS, MORE = (24, 48), np.array([100, 150, 1000]), 100
 
 
 def searches():
@@ -32,6 +33,9 @@ def searches():
     yield "main", "MNIST SVM", datasets.load_mnist_search("svm").scores
     for task, methods in datasets.load_optimizer_runs().items():
         yield "fresh", task, np.concatenate([run.scores for run in methods["random"]])
+    for group, names in [("seen", landscapes.SEEN), ("unseen", landscapes.UNSEEN)]:
+        for name in names:
+            yield group, name, landscapes.scores_of(name)
     levels = (np.arange(5000) + 0.5) / 5000
     for c in (1, 4):
         model = NoisyQuadraticDistribution(0, 1, c, 0.02)
@@ -50,8 +54,10 @@ def measure(scores, n):
             result = cpopda.forecast(sample)
         except ValueError:  # too few different scores
             continue
-        lower, point, upper = (side(BUDGETS) for side in (result.lower, result.point, result.upper))
+        found = result.to_frame(budgets=BUDGETS)
+        lower, point, upper = (found[side].to_numpy() for side in ("lower", "point", "upper"))
         covered, warned = (lower <= truth) & (truth <= upper), bool(result.doubts)
+        better = slice(ordered.searchsorted(result.best), None)
         row = {
             "budget": BUDGETS,
             "covered": covered,
@@ -62,10 +68,10 @@ def measure(scores, n):
             "error": abs(point - truth),
             "error_of_best": abs(result.best - truth),
             "gain": result.gain(MORE),
-            "true_gain": wins @ np.maximum(ordered - result.best, 0),
+            "true_gain": wins[better] @ (ordered[better] - result.best),
         }
-        rows.append(pd.DataFrame(row))
-    groups = pd.concat(rows).groupby("budget")
+        rows.append(np.transpose(np.broadcast_arrays(*row.values())))
+    groups = pd.DataFrame(np.vstack(rows), columns=list(row)).groupby("budget")
     return groups.mean().assign(width=groups["width"].median(), truth=truth, samples=len(rows))
 
 

@@ -67,7 +67,9 @@ def format_numbers(values: NDArray[Any], digits: int = 4) -> NDArray[np.str_]:
         return np.array([f"{x:.{places}f}" for x in flat], dtype=str).reshape(np.shape(values))
     for shown in range(digits, digits + 5):
         words = [
-            f"{value:.0f}" if 10 ** (shown - 1) <= abs(value) < 1e12 else f"{value:#.{shown}g}"
+            f"{value:.0f}"
+            if 10 ** (shown - 1) <= abs(value) < 1e12
+            else f"{value:#.{shown}g}".rstrip(".")
             for value in flat
         ]
         if len(set(words)) == len(np.unique(flat)):

@@ -6,6 +6,7 @@
 __all__ = ['PlannedSizes', 'size_report', 'read_unlabelled', 'run_size', 'add_commands']
 
 # %% ../../nbs/cli/10_sizes.ipynb #b3ae3a2f
+import functools
 import itertools
 from argparse import Namespace
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import Floats
+from ..base.doubts import Doubt
 from ..base.results import Result
 from ..base.summaries import Summary
 from .options import add_band, add_command, picked
@@ -29,7 +31,7 @@ from cpopda.cli.predictions import (
 )
 from ..conformal.scores.inputs import check_setting, read_rows
 from ..conformal.sizes.advice import LabelPlan
-from ..conformal.sizes.curve import SizeCurve, size_curve
+from ..conformal.sizes.curve import SizeCurve, label_plan, plot_table, size_curve
 from ..io.tables.sources import read_table
 
 # %% ../../nbs/cli/10_sizes.ipynb #bcd3fa47
@@ -39,9 +41,12 @@ class PlannedSizes(Result):
 
     curve: SizeCurve
     max_size: float
+    doubts: tuple[Doubt, ...] = ()
 
     def _plans(self, alphas: Floats) -> dict[float, LabelPlan]:
-        return {alpha: self.curve._plan(alpha, self.max_size) for alpha in dict.fromkeys(alphas)}
+        return {
+            alpha: label_plan(self.curve, alpha, self.max_size) for alpha in dict.fromkeys(alphas)
+        }
 
     def _columns(self, alphas: Floats) -> dict[str, Any]:
         plans = self._plans(alphas)
@@ -60,27 +65,18 @@ class PlannedSizes(Result):
         return {**contents, **self._columns(contents["alpha"])}
 
     def _summary(self, n_cal: Any = None, alpha: Any = None) -> Summary:
-        summary, plans = (
-            self.curve._summary(n_cal, alpha),
-            self._plans(self.curve._grid(n_cal, alpha)[1]),
-        )
-        return replace(summary, notes=[*(plan.sentence for plan in plans.values()), *summary.notes])
+        summary = self.curve._summary(n_cal, alpha)
+        first, *rest = self._plans(self.curve._table(n_cal, alpha)["alpha"]).values()
+        notes = [*(plan.sentence for plan in rest), *summary.notes]
+        return replace(summary, title=first.sentence, notes=notes)
 
 
 def size_report(
     curve: SizeCurve, n_cal: Any = None, alpha: Any = None, max_size: float | None = None
 ) -> Report:
     """Report a size curve at every pair of `n_cal` and `alpha`."""
-
-    def draw(ax: Any) -> None:
-        counts, levels = map(np.unique, curve._grid(n_cal, alpha))
-        if len(levels) == 1:  # size against n_cal
-            curve.plot(ax, n_cal=counts[-1], alpha=levels)
-        else:
-            span = np.linspace(levels[0], levels[-1], curve._resolution) if alpha else None
-            curve.plot(ax, n_cal=counts, alpha=span)
-
-    result = curve if max_size is None else PlannedSizes(curve, max_size)
+    draw = functools.partial(plot_table, curve, n_cal=n_cal, alpha=alpha)
+    result = curve if max_size is None else PlannedSizes(curve, max_size, curve.doubts)
     return report_of(result, draw, n_cal=n_cal, alpha=alpha)
 
 # %% ../../nbs/cli/10_sizes.ipynb #d029fa44

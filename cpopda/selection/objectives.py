@@ -16,7 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base.checks import Seed, as_array, check_choice, check_rng, check_within, is_instance
+from ..base.alignment import as_ids, order_doubt
+from ..base.checks import Seed, check_choice, check_rng, check_within, is_instance
+from ..base.doubts import raised
 from ..base.messages import require, warn
 from ..base.stored import Stored
 from ..conformal.calibration.threshold import check_one_alpha
@@ -63,6 +65,7 @@ class SizeScorer(Stored):
         if sample_weight is not None:
             message = "sample_weight affects training alone: a set size counts each row once."
             warnings.warn(message, UserWarning, stacklevel=2)
+        raised(order_doubt(X=X, y=y, strata=strata))
         setting, by = self._setting, self._strata if strata is None else strata
         classes = self._classes or (setting.classes and all_classes(estimator, y))
         predictions = predictions_of(estimator, X, setting.score, classes)
@@ -320,7 +323,8 @@ def size_objective(
             f"not a {type(build).__name__}."
         )
     setting = setting_of(y, score, bounds, clip)
-    members = None if strata is None or isinstance(strata, str) else as_array(strata, "strata")
+    raised(order_doubt(X=X, y=y, groups=groups, strata=strata))
+    members = None if strata is None or isinstance(strata, str) else as_ids(strata, "strata")
     kind = "group" if members is not None else strata and check_choice(strata, "strata", ["class"])
     options: dict[str, Any] = {"bounds": bounds, "clip": clip, "rng": rng, "strata": kind}
     scorer = size_scorer(n_cal, alpha, score=score, classes=setting.classes, **options)

@@ -19,11 +19,9 @@ from cpopda.base.checks import (
 )
 from ..base.messages import progress
 from ..base.stored import Stored
-from cpopda.conformal.calibration.threshold import (
-    fewest_scores,
-    threshold_index,
-)
+from ..conformal.calibration.threshold import fewest_scores
 from ..conformal.scores.setting import Setting
+from ..conformal.sizes.band import level_statistic
 from .objectives import size_of
 from .predictions import predictions_of
 
@@ -126,7 +124,7 @@ def estimate(
     trained, folds = pilot.train_sizes, int(pilot.fold.max()) + 1
     usable = np.maximum(n_cal, fewest_scores(alpha))
     smallest, largest = pilot.setting.size_range
-    coverage = (threshold_index(usable, alpha) + 1) / (usable + 1)
+    coverage = level_statistic("mean", usable, np.array(alpha))
     least = np.maximum(smallest, coverage * bool(pilot.setting.classes))
     # The whole pilot comes first, and then the pilot without each fold.
     measured = [

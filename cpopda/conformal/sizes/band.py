@@ -8,7 +8,7 @@ __all__ = ['Budget', 'share_out', 'score_limits', 'largest_total', 'unseen_share
 
 # %% ../../../nbs/conformal/sizes/05_band.ipynb #09685c44
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from ...bands.cdf import Envelope, StepCDF
 from ...bands.counts import proportion_interval
 from ...bands.future import order_level, quantile_of
 from ...bands.limits import METHODS, solve_limits
-from ...base.checks import Bounds, Floats, Ints
+from ...base.checks import Bounds, Floats, Ints, unwrap
+from ...base.messages import progress
 from ...base.stored import Stored
 from ..calibration.threshold import threshold_index
-from .size import binomial_tail, size_sum, sizes_along, stratum_size
+from .size import binomial_tail, size_sum, sizes_along, total_size
 from .size_function import size_limits
 from cpopda.conformal.sizes.strata import (
     EVERY_ROW,
@@ -90,12 +91,11 @@ def size_quantile(side: StepCDF, quantile: float, n_cal: Ints, alpha: Floats) ->
     return np.where(finite, side.quantile(level_statistic(quantile, n_cal, alpha)), side.values[-1])
 
 
-def tail_sum(tail: Floats, sizes: Floats, *, upper: bool) -> float:
-    """Return the size sum, given its tail at each step. Only an upper end counts an endless one."""
-    finite = int(np.isfinite(sizes).sum())
-    if upper and tail[finite:].any():
-        return np.inf
-    return float(tail[:finite] @ np.diff(sizes[:finite], prepend=0))
+def tail_sum(tail: Floats, sizes: Floats, *, upper: bool) -> Any:
+    """Return the size sum of each row of `sizes`. Only an upper end counts an endless step."""
+    endless = np.isinf(sizes)
+    steps = np.diff(np.where(endless, 0, sizes), prepend=0) * ~endless
+    return unwrap(np.where(upper & (endless @ (tail > 0)), np.inf, steps @ tail))
 
 # %% ../../../nbs/conformal/sizes/05_band.ipynb #81d9c66f
 @dataclass(frozen=True, eq=False)
@@ -142,28 +142,30 @@ class SizeBand(Stored):
         if self.terms[0].shares == EVERY_ROW:
             p = np.append(0, sides[0].levels[:-1])
             return size_sum(binomial_tail, p, sides[0].values, n_cal, alpha)
-        totals = np.zeros(n_cal.shape)
         if end == "point":
-            for term, side in zip(self.terms, sides, strict=True):
-                weight = 1 if self.unseen is None else term.shares[1]
-                totals += weight * stratum_size(side.values[1:], term.shares[1], n_cal, alpha)
-            return totals
-        for cell in np.ndindex(n_cal.shape):
-            totals[cell] = self._over_strata(end, sides, int(n_cal[cell]), float(alpha[cell]))
+            shares = [term.shares[1] for term in self.terms]
+            terms = (
+                (side.values[1:] * (1 if self.unseen is None else share), share)
+                for side, share in zip(sides, shares, strict=True)
+            )
+            return total_size(terms, n_cal, alpha)
+        alike: dict[tuple[Shares, bytes], list[int]] = {}  # strata of one size share their tail
+        for index, (term, side) in enumerate(zip(self.terms, sides, strict=True)):
+            alike.setdefault((term.shares, side.levels.tobytes()), []).append(index)
+        totals, sums = np.zeros(n_cal.shape), np.zeros(len(sides))
+        endless = self.terms[0].size_range[1] == np.inf
+        for cell in progress(np.ndindex(n_cal.shape), f"The band's {end} end", n_cal.size):
+            for (limits, _), places in alike.items():
+                level = ThresholdLevel(int(n_cal[cell]), float(alpha[cell]), None, limits, endless)
+                tail = np.append(1, level.tail(sides[places[0]].levels[:-1], end))
+                sizes = np.array([sides[place].values for place in places])
+                sums[places] = tail_sum(tail, sizes, upper=end == "upper")
+            totals[cell] = self._over_strata(end, sums)
         return totals
 
-    def _over_strata(self, end: str, sides: list[StepCDF], n_cal: int, alpha: float) -> float:
-        tails: dict[tuple[Shares, bytes], Floats] = {}  # strata of one size share their tail
-        sums = []
-        for term, side in zip(self.terms, sides, strict=True):
-            if (key := (term.shares, side.levels.tobytes())) not in tails:
-                level = ThresholdLevel(
-                    n_cal, alpha, None, term.shares, term.size_range[1] == np.inf
-                )
-                tails[key] = np.append(1, level.tail(side.levels[:-1], end))
-            sums.append(tail_sum(tails[key], side.values, upper=end == "upper"))
+    def _over_strata(self, end: str, sums: Floats) -> float:
         if self.unseen is None:
-            return sum(sums)
+            return float(sums.sum())
         low, _, high = np.transpose([*(term.shares for term in self.terms), (0, 0, self.unseen)])
         (least, most), sign = self.terms[0].size_range, 1 if end == "upper" else -1
         terms = np.append(sums, most if end == "upper" else least)
@@ -181,7 +183,7 @@ def size_band(sample: Sample, error: float, method: str) -> SizeBand:
     """Return the band that fails with a chance of at most `error`."""
     budget, count, terms = share_out(error, sample), len(sample.parts), []
     two_valued = sample.rows.setting.facts.two_valued
-    for part in sample.parts:
+    for part in progress(sample.parts, "Bounding each stratum", quick=count == 1):
         low = point = high = sizes_along(part.rows, part.ordered)[:-1]
         if budget.sizes:
             batches = [part.rows, *part.unlabelled]

@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...bands.means import spaced_ranks
+from ...base.alignment import order_doubt
 from ...base.checks import Floats, Ints, Seed, check_choice, check_fraction, check_rng, unwrap
+from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.threshold import check_grid, threshold_index
@@ -89,6 +91,7 @@ class SizeBound(SizeResult):
     _sizes: Floats
     _setting: Setting
     _scores: Floats | None = None  # the sorted training scores, and then the largest possible
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def normalized(self) -> Any:
@@ -133,10 +136,8 @@ class SizeBound(SizeResult):
         table = bound._table()
         cells = list(zip(*(column.tolist() for column in table.values()), strict=True))
         shown = [cells[i] for i in spaced_ranks(len(cells), 12)] if bound is self else cells
-        kind = "Estimated bound" if self.estimated else "Bound"
         return Summary(
-            f"{kind} on the mean set size in {self._setting.unit}, from "
-            f"{counted(self.n_tr, 'training row')} ({self._setting.name}, {self.tail} tail)",
+            bound._finding(),
             list(table),
             [
                 [f"{n:,}", f"{alpha:.4g}", f"{size:,.5g}", f"{r:.4g}", "yes" if vacuous else "no"]
@@ -147,13 +148,27 @@ class SizeBound(SizeResult):
             self._caption(),
         )
 
+    def _finding(self) -> str:
+        if np.all(self.vacuous):
+            return "The bound on the mean set size is vacuous: it allows sets of all answers."
+        size, n_cal, alpha = (
+            np.ravel(x)[np.argmin(self.size)] for x in (self.size, self.n_cal, self.alpha)
+        )
+        kind = "is estimated to be" if self.estimated else "is"
+        return (
+            f"With {counted(int(n_cal), 'calibration row')} and alpha = {alpha:g}, the mean set "
+            f"size {kind} at most {size:,.5g}{'' if self.estimated else ', if beta is right'}."
+        )
+
     def _caption(self) -> list[str]:
         gap = f"{self.beta / math.sqrt(self.n_tr):.3g}"
         notes = [
+            f"The bound is in {self._setting.unit}, from {counted(self.n_tr, 'training row')} "
+            f"({self._setting.name}, {self.tail} tail).",
             f"The generalization gap of {gap} was fitted to data, so this is no guarantee."
             if self.estimated
             else f"It holds if the generalization gap is at most {gap}. That is a guarantee only "
-            "if beta is proven; with a beta fitted to data, it is an estimate."
+            "if beta is proven; with a beta fitted to data, it is an estimate.",
         ]
         if self.delta is not None:
             notes.append(f"Sampling adds a chance of {percent(self.delta)} that it fails.")
@@ -289,7 +304,9 @@ def size_bound(
     (1.018, False)
     """
     name, generator = "train_predictions", check_rng(rng)
-    setting, array = check_setting(train_predictions, score, classes, bounds, False, draws, name)
+    setting, array = check_setting(
+        train_predictions, score, classes, bounds, False, draws, name, train_y
+    )
     grid, tail = check_grid(n_cal, alpha), check_choice(tail, "tail", TAILS)
     scores = pooled_scores(setting, array, train_y, classes, generator, "train")
     n_tr, ordered = scores.shape[1], np.sort(scores, axis=None)
@@ -308,6 +325,8 @@ def size_bound(
     mu = draw_allowance(n_tr, share) if share and draws == "per_row" else 0.0
     p = np.arange(len(sizes)) / len(ordered) - (value + mu) / math.sqrt(n_tr)
 
+    doubts = raised(order_doubt(train_predictions=train_predictions, train_y=train_y))
+    doubts += getattr(beta, "doubts", ())
     candidates = np.append(ordered, setting.largest_score)
     return SizeBound(
         size=unwrap(size_sum(TAILS[tail], p, sizes, *grid)),
@@ -323,4 +342,5 @@ def size_bound(
         _sizes=sizes,
         _setting=setting,
         _scores=candidates,
+        doubts=tuple(dict.fromkeys(doubts)),
     )

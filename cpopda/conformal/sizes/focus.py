@@ -17,6 +17,7 @@ from ...bands.crossing import stay_probability
 from ...bands.future import quantile_of
 from ...bands.means import lower_mean
 from ...base.checks import Floats, as_array
+from ...base.messages import progress
 from ...base.results import frozen
 from ..calibration.threshold import check_grid
 from ..scores.intervals import lengths_of
@@ -188,7 +189,7 @@ def focused_ends(
     budget, two_valued = focus_budget(error, sample), sample.rows.setting.facts.two_valued
     quantile = None if statistic == "mean" else quantile_of(statistic)
     tails: list[list[tuple[Floats, Floats]]] = []  # for each part, at each setting
-    for part, term in zip(sample.parts, band.terms, strict=True):
+    for part, term in zip(progress(sample.parts, "Focusing the band"), band.terms, strict=True):
         shares, each = part_shares(sample, part, budget.shares), budget.scores / len(sample.parts)
         endless = term.size_range[1] == math.inf
         futures = tuple(ThresholdLevel(*setting, quantile, shares, endless) for setting in focus)
@@ -201,7 +202,7 @@ def focused_ends(
         tails.append([(f.tail(above, "lower"), f.tail(below, "upper")) for f in futures])
 
     ends = []
-    for index, (n_cal, alpha) in enumerate(focus):
+    for index, (n_cal, alpha) in enumerate(progress(focus, "Focusing on each setting")):
         lows, highs = ([part[index][side] for part in tails] for side in (0, 1))
         lower, upper = (
             sum(

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...bands.means import spaced_ranks
-from ...base.alignment import check_columns
+from ...base.alignment import check_columns, order_doubt
 from cpopda.base.checks import (
     Floats,
     Seed,
@@ -28,12 +28,15 @@ from cpopda.base.checks import (
     check_rng,
     unwrap,
 )
+from ...base.doubts import Doubt, raised
 from ...base.results import Result
 from ...base.summaries import Summary
 from ...base.words import counted
 from cpopda.conformal.scores.inputs import (
+    are_labels,
     check_predictions,
     check_setting,
+    one_hot,
     read_answers,
     read_rows,
 )
@@ -138,8 +141,10 @@ def pooled_scores(
 ) -> Floats:
     """Return scores of shape (models, rows), whose CDF is (12) with Q uniform over the models."""
     name = f"{prefix}_predictions"
-    array = check_predictions(predictions, setting.score, setting.draws, name)
     check_columns(predictions, name, columns=setting.columns, classes=setting.classes)
+    if are_labels(predictions, setting.score, setting.draws, name):
+        predictions = one_hot(predictions, setting.classes, name)
+    array = check_predictions(predictions, setting.score, setting.draws, name)
     single, generator = replace(setting, draws="fixed"), check_rng(rng)
     scores, answers = [], None
     for model in array if setting.draws == "all" else [array]:
@@ -178,10 +183,12 @@ class GeneralizationGap(Result):
     _values: Floats
     _cdfs: Floats  # training and test, at each value
     _setting: Setting
+    doubts: tuple[Doubt, ...] = ()
 
     def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
         """Draw the CDFs of the training and the test scores, and return the Axes."""
         from cpopda.plots.sets import draw_curve
+        from cpopda.plots.style import show_doubts
 
         finite = np.flatnonzero(np.isfinite(self._values))
         shown = finite[spaced_ranks(len(finite), 4000)]
@@ -197,7 +204,7 @@ class GeneralizationGap(Result):
                 corner="lower right",
             )
         assert ax is not None
-        return ax
+        return show_doubts(ax, self.doubts)
 
     def _table(self) -> Mapping[str, Any]:
         return {name: getattr(self, name) for name in ("n_tr", "n_test", "gap", "beta_estimate")}
@@ -207,7 +214,7 @@ class GeneralizationGap(Result):
 
     def _summary(self) -> Summary:
         return Summary(
-            f"Estimated generalization gap ({self._setting.name})",
+            f"The generalization gap of the {self._setting.name} scores is about {self.gap:.3g}.",
             ["training rows", "test rows", "gap", "estimated beta"],
             [
                 [
@@ -270,7 +277,9 @@ def generalization_gap(
     (0.5, 1.0)
     """
     name, generator = "train_predictions", check_rng(rng)
-    setting, array = check_setting(train_predictions, score, classes, bounds, True, draws, name)
+    setting, array = check_setting(
+        train_predictions, score, classes, bounds, True, draws, name, train_y
+    )
     train = pooled_scores(setting, array, train_y, classes, generator, "train")
     test = pooled_scores(setting, test_predictions, test_y, setting.classes, generator, "test")
     values = np.union1d(train, test)
@@ -278,7 +287,12 @@ def generalization_gap(
         [np.sort(s, None).searchsorted(values, "right") / s.size for s in (train, test)]
     )
     gap, n_tr = float(abs(cdfs[0] - cdfs[1]).max()), train.shape[1]
-    return GeneralizationGap(gap, gap * math.sqrt(n_tr), n_tr, test.shape[1], values, cdfs, setting)
+    doubts = raised(
+        order_doubt(train_predictions=train_predictions, train_y=train_y),
+        order_doubt(test_predictions=test_predictions, test_y=test_y),
+    )
+    figures = gap, gap * math.sqrt(n_tr), n_tr, test.shape[1]
+    return GeneralizationGap(*figures, values, cdfs, setting, doubts)
 
 # %% ../../../nbs/conformal/sizes/12_generalization.ipynb #660739a1
 @dataclass(frozen=True, eq=False, repr=False)
@@ -366,7 +380,8 @@ class ScoreSize(Result):
         table, setting = self._contents(), self._rows.setting
         source = "exact" if self.exact else f"estimated on {counted(len(self._rows), 'row')}"
         return Summary(
-            f"Mean set size in {setting.unit} ({setting.name}, {source})",
+            f"The mean set size grows from {table['size'][0]:.4g} to {table['size'][-1]:.4g} "
+            f"{setting.unit} over these thresholds ({setting.name}, {source}).",
             ["threshold", "size"],
             [
                 [f"{r:.4g}", f"{size:.4g}"]

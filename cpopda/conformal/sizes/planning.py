@@ -9,13 +9,15 @@ __all__ = ['MOST_TEETH', 'MOST_ROWS_EACH', 'shortfall', 'rows_for', 'check_share
 import bisect
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ...bands.future import order_survival
+from ...bands.counts import chance_above
+from ...bands.means import spaced_ranks
 from ...base.checks import Floats, Ints, check_fraction, check_positive, check_vector
 from cpopda.conformal.calibration.threshold import (
     MOST_LABELS,
@@ -28,7 +30,7 @@ from cpopda.conformal.calibration.threshold import (
 # %% ../../../nbs/conformal/sizes/02_planning.ipynb #ca8c96b2
 def shortfall(n: Ints | int, alpha: float, min_coverage: float) -> Floats:
     """Return the chance that calibrating on `n` rows covers less than `min_coverage`."""
-    return 1 - order_survival(min_coverage, threshold_index(n, alpha) + 1, n)
+    return np.asarray(chance_above(threshold_index(n, alpha), n, min_coverage))
 
 # %% ../../../nbs/conformal/sizes/02_planning.ipynb #40a4c054
 MOST_TEETH = 10**6
@@ -71,6 +73,8 @@ def check_shares(shares: Any) -> Floats:
 
 def rows_for_all(alpha: float, least: float, risk: float, shares: Floats) -> int:
     """Return the number of rows from which any stratum falls short with at most this `risk`."""
+    from scipy import signal
+
     plenty = rows_for(alpha, least, min(1e-4 * risk, 0.5) / len(shares))
     if plenty > MOST_ROWS_EACH or plenty > MOST_LABELS * shares.min():
         raise ValueError(
@@ -80,28 +84,34 @@ def rows_for_all(alpha: float, least: float, risk: float, shares: Floats) -> int
     counts = np.arange(plenty + 1)
     short = np.where(counts < fewest_scores(alpha), 1.0, shortfall(counts, alpha, least))
     short[-1] = max(short[-1], 1e-4 * risk / len(shares))  # it stands for all larger counts
-    worst, drop = (np.maximum.accumulate(x[::-1])[::-1] for x in (short, -np.diff(short, append=0)))
+    worst = np.maximum.accumulate(short[::-1])[::-1]
     kinds, repeats = np.unique(shares, return_counts=True)
+    kept = spaced_ranks(len(kinds), 100)  # a share can stand in for slightly larger ones
+    kinds, repeats = kinds[kept], np.add.reduceat(repeats, kept)
+    log_odds = np.log(kinds / np.maximum(1 - kinds, 1e-300))
 
-    def means(values: Floats, n: int) -> Floats:
-        """Return the mean of `values` at each distinct share's count, times its repeats."""
+    def highest_mean(values: Floats, n: int, gifts: range) -> Floats:
+        """Return, for each share, the highest mean of `values` at a gift plus Bin(n, share)."""
         reach = math.ceil(8 * math.sqrt(min(n * kinds[-1], plenty))) + 20
         rows = (n * kinds[:, None]).round().astype(np.int64) + np.arange(-reach, reach + 1)
-        odds = kinds[:, None] / np.maximum(1 - kinds[:, None], 1e-300)
-        ratios = np.log((n - rows + 1).clip(min=1) / rows.clip(min=1)) + np.log(odds)
+        ratios = np.log((n - rows + 1).clip(min=1) / rows.clip(min=1)) + log_odds[:, None]
         logs = np.where((rows >= 0) & (rows <= n), ratios.cumsum(axis=1), -np.inf)
         chances = special.softmax(logs, axis=1)  # binomial, from the ratios of neighbours
-        return np.asarray(repeats * (chances * values[rows.clip(0, plenty)]).sum(axis=1))
+        rows = (rows[:, :1] + np.arange(gifts.start, gifts.stop + 2 * reach)).clip(0, plenty)
+        means = signal.fftconvolve(values[rows], chances[:, ::-1], "valid", axes=1)
+        return np.asarray(means.max(axis=1))
 
-    def first_within(values: Floats, top: int) -> int:
-        return bisect.bisect(range(top), False, key=lambda n: bool(means(values, n).sum() <= risk))
+    def is_safe(n: int) -> bool:
+        most = min(math.ceil(1 / alpha + 1 / (1 - alpha - least)), n)
+        edges = np.unique(
+            [0, *np.geomspace(1, most, 3 + 16 // len(kinds)).round().astype(int)]
+        ).tolist()
+        risks = [highest_mean(short, n + 1 - b, range(a, most)) for a, b in pairwise(edges)]
+        risks.append(highest_mean(worst, n - most, range(most, most + 1)))
+        each = np.minimum(np.max(risks, axis=0), highest_mean(worst, n, range(1)))
+        return bool(repeats @ each <= risk)
 
-    n = first_within(worst, math.ceil((3 * plenty + 300) / kinds[0]))
-    failing = first_within(short, n) - 1  # one number that is known to be too small
-    steepest = kinds @ means(drop, failing)
-    while n > failing and (slack := risk - means(short, n).sum()) >= 0:
-        n = max(n - int(slack / steepest) - 1, failing)
-    return n + 1
+    return 1 + bisect.bisect(range(1, math.ceil((3 * plenty + 300) / kinds[0])), False, key=is_safe)
 
 
 def labels_needed(
@@ -136,7 +146,7 @@ def labels_needed(
     -------
     int
         Guaranteed to suffice. It is exact for continuous scores, and conservative when scores tie.
-        With `shares` it is slightly conservative, and takes them as known.
+        With `shares` it is slightly conservative, and holds if no class is rarer than stated.
 
     Raises
     ------

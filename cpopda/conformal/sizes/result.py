@@ -103,6 +103,7 @@ class SizeResult(Result):
         """
         from cpopda.plots.sets import draw_curve
         from cpopda.plots.sizes import mark_focus
+        from cpopda.plots.style import show_doubts
 
         scale = self._setting.extent if check_flag(normalized, "normalized") else 1.0
         if scale == np.inf:
@@ -150,4 +151,4 @@ class SizeResult(Result):
             drawn &= (x[0] - 1e-9 <= along) & (along <= x[-1] + 1e-9)
             mark_focus(ax, along[drawn], low[drawn] / scale, high[drawn] / scale, corner)
         assert ax is not None
-        return ax
+        return show_doubts(ax, self.doubts)

@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['Tail', 'binomial_tail', 'binary_kl', 'chernoff_tail', 'compress', 'weighted_tails', 'size_sum', 'sizes_along',
-           'stratum_size', 'expected_size']
+           'stratum_size', 'total_size', 'sample_size', 'expected_size']
 
 # %% ../../../nbs/conformal/sizes/03_size.ipynb #7efac876
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ from ..calibration.threshold import check_grid, fewest_scores, threshold_index
 from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
 from ..scores.rows import Rows
-from .strata import likely_counts, split_rows
+from .strata import Sample, likely_counts, split_rows
 
 # %% ../../../nbs/conformal/sizes/03_size.ipynb #a8af5c66
 Tail: TypeAlias = Callable[[Floats, Ints, Ints], Floats]
@@ -110,6 +110,21 @@ def stratum_size(sizes: Floats, share: float, n_cal: Ints, alpha: Floats) -> Flo
     return totals
 
 
+def total_size(terms: Iterable[tuple[Floats, float]], n_cal: Ints, alpha: Floats) -> Floats:
+    """Add up the estimates for strata, each given by its weighted sizes and its share."""
+    merged: dict[tuple[int, float], Floats] = {}  # the sum is linear, so equal strata need only one
+    for sizes, share in terms:
+        merged[len(sizes), share] = merged.get((len(sizes), share), 0) + sizes
+    each = (stratum_size(sizes, share, n_cal, alpha) for (_, share), sizes in merged.items())
+    return np.asarray(sum(each))
+
+
+def sample_size(sample: Sample, n_cal: Ints, alpha: Floats) -> Floats:
+    """Return the estimate from held-out rows."""
+    terms = ((x.weight * sizes_along(x.rows, x.ordered), x.share) for x in sample.parts)
+    return total_size(terms, n_cal, alpha)
+
+
 def expected_size(
     predictions: ArrayLike,
     y: ArrayLike,
@@ -124,10 +139,6 @@ def expected_size(
     strata: str | ArrayLike | None = None,
 ) -> Any:
     """Return ``size_curve(...).point(n_cal, alpha)``, without the work of the band."""
-    rows = read_rows(*check_setting(predictions, score, classes, bounds, clip), rng)
+    rows = read_rows(*check_setting(predictions, score, classes, bounds, clip, y=y), rng)
     answers, grid = read_answers(rows, y, classes), check_grid(n_cal, alpha)
-    total = np.zeros(grid[0].shape)
-    for part in split_rows(rows, answers, strata).parts:
-        sizes = sizes_along(part.rows, part.ordered)
-        total += part.weight * stratum_size(sizes, part.share, *grid)
-    return unwrap(total)
+    return unwrap(sample_size(split_rows(rows, answers, strata), *grid))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ...bands.counts import chance_above
 from ...bands.future import order_level, order_survival
 from ...bands.means import spaced_ranks
 from ...base.checks import Floats, Ints
@@ -39,7 +40,7 @@ def count_blocks(n_cal: int, low: float, high: float, most: int) -> Ints:
 
 def chance_below(counts: Ints, n_cal: int, share: float) -> Floats:
     """Return the chance that Bin(n_cal, share) is below each count."""
-    return np.where(counts > 0, order_survival(share, np.maximum(counts, 1), n_cal), 0.0)
+    return np.asarray(chance_above(n_cal - counts, n_cal, 1 - share))
 
 
 def shortage(shares: Sequence[float], n_cal: int, alpha: float) -> float:

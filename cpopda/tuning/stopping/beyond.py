@@ -46,17 +46,36 @@ def tail_of(finite: Floats) -> Floats:
     return np.append(finite[below], finite[-size:])
 
 
-def _likely_models(tail: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the peak, noise and dimension of equally likely models of scores in [0, 1]."""
-    peaks = 1 + 0.1 * np.sinh(np.linspace(np.arcsinh(-20), np.arcsinh(100), 40))
-    noises, dimensions = np.geomspace(0.02, 2, 10), np.arange(1.0, MAX_DIMENSION + 1)
-    c, sigma, b = np.meshgrid(dimensions, noises, peaks, indexing="ij", sparse=True)
-    densities = _log_moments((b[..., None] - tail) / sigma[..., None], c[..., None] - 2)
-    logs = densities.sum(axis=-1) + len(tail) * (np.log(c / 2 / sigma) - _log_moments(b / sigma, c))
+def _peaks(tail: Floats) -> tuple[Floats, Floats]:
+    """Return the dimension, noise and peak of each candidate, and its log likelihood."""
+    peaks = 1 + 0.1 * np.sinh(np.linspace(-1, 1, 33) * np.arcsinh(20))
+    grid = np.meshgrid(np.arange(1.0, MAX_DIMENSION + 1), np.geomspace(0.02, 2, 10), peaks)
+    c, sigma, b = models = np.reshape(grid, (3, -1, 1))
+    logs = _log_moments((b - tail) / sigma, c - 2) + (
+        np.log(c / 2 / sigma) - _log_moments(b / sigma, c)
+    )
+    return models, logs.sum(axis=1)
+
+
+def _heavy_tails(tail: Floats) -> tuple[Floats, Floats]:
+    """Return the scale and shape of each candidate, and its log likelihood."""
+    grid = np.meshgrid(np.geomspace(0.01, 2, 24), np.linspace(1e-9, 1, 5))
+    s, xi = models = np.reshape(grid, (2, -1, 1))
+    return models, (-np.log(s) - (1 + 1 / xi) * np.log1p(xi * tail / s)).sum(axis=1)
+
+
+def _likely_shares(tail: Floats, margins: Floats) -> Floats:
+    """Return rho at each margin for equally likely models, given a tail of scores in [0, 1]."""
+    (peaks, near), (heavy, far) = _peaks(tail), _heavy_tails(tail)
+    logs = np.append(near - math.log(len(near)), far - math.log(len(far)))
     weights = np.cumsum(np.exp(logs - logs.max()))
     chosen = weights.searchsorted((np.arange(_N_MODELS) + 0.5) / _N_MODELS * weights[-1])
-    which_c, which_sigma, which_b = np.unravel_index(chosen, logs.shape)
-    return peaks[which_b], noises[which_sigma], dimensions[which_c]
+    c, sigma, b = peaks[:, chosen[chosen < len(near)]]
+    s, xi = heavy[:, chosen[chosen >= len(near)] - len(near)]
+    logs = np.vstack(
+        [_log_moments((b - 1 - margins) / sigma, c), -np.log1p(xi * margins / (s + xi)) / xi]
+    )
+    return np.exp(logs - logs[:, :1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +85,7 @@ class BeyondBest(Stored):
     n: int
     margins: Floats  # rising from 0
     shares: Floats  # rho at each margin, with a row for each of the equally likely models
+    is_format_2: bool = True  # an old pickle has no heavy tails, and keeps its answers
 
     def margin(self, top_share: float, chance: float) -> float:
         """Return the d that the curve exceeds with this `chance`, where r is `top_share`."""
@@ -77,17 +97,16 @@ class BeyondBest(Stored):
         beating = -np.expm1(np.log((np.arange(64) + 0.5) / 64) / self.n)  # equally likely S
         rho = np.append(0, np.geomspace(1e-12, 1, 160))
         some_exceeds = -np.expm1(more * np.log1p(-np.outer(rho, beating))).mean(axis=1)
-        exceeds = np.interp(self.shares, rho, some_exceeds).mean(axis=0)
-        return float(np.diff(np.minimum(self.margins, room)) @ (exceeds[1:] + exceeds[:-1]) / 2)
+        exceeds = np.interp(self.shares, rho, some_exceeds)
+        gains = (exceeds[:, 1:] + exceeds[:, :-1]) / 2 @ np.diff(np.minimum(self.margins, room))
+        return float(gains.mean() if self.is_format_2 else np.quantile(gains, 1 / 3))
 
 
 def fit_beyond_best(tail: Floats, n: int) -> BeyondBest:
     """Fit the model to the tail of a search of n trials."""
-    span = tail[-1] - tail[0]
-    b, sigma, c = (column[:, None] for column in _likely_models((tail[1:] - tail[0]) / span))
-    margins = np.append(0, np.geomspace(3e-4, 100, 79))
-    logs = _log_moments((b - 1 - margins) / sigma, c)
-    return BeyondBest(n, span * margins, np.exp(logs - logs[:, :1]))
+    span, margins = tail[-1] - tail[0], np.append(0, np.geomspace(3e-4, 100, 79))
+    shares = _likely_shares((tail[1:] - tail[0]) / span, margins)
+    return BeyondBest(n, span * margins, shares, is_format_2=False)
 
 # %% ../../../nbs/tuning/stopping/06_beyond.ipynb #6c819544
 def misfit(tail: Floats) -> Doubt | None:
@@ -97,7 +116,7 @@ def misfit(tail: Floats) -> Doubt | None:
     if crowded or len(np.unique(tail[1:])) <= size / 2:
         sign = f"many of the best {counted(size, 'score')} are equal, or nearly so"
     elif (1 - scaled_gaps[0] / scaled_gaps.sum()) ** (size - 1) < 0.02:
-        sign = "the best score is much further from the rest than the model allows"
+        sign = "the best score is much further from the rest than a nearby peak would give"
     else:
         return None
     return Doubt(

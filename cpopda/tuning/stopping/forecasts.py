@@ -8,7 +8,7 @@ __all__ = ['Forecast', 'forecast']
 # %% ../../../nbs/tuning/stopping/07_forecasts.ipynb #ffc54b82
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from ..arguments import check_search
 from ..curves import TuningCurve, tuning_curve
 from ..interface import Curve, Sides, rounded_down
 from ..planning import upward_quantile
+from ..pruning import NO_RECORD_PRUNED, n_restored
 from .beyond import MIN_SCORES, BeyondBest, fit_beyond_best, misfit, tail_of
 from ..trials import Trials
 
@@ -70,6 +71,11 @@ class Forecast(Curve):
     _beyond: BeyondBest
     doubts: tuple[Doubt, ...] = ()
 
+    @classmethod
+    def _migrate(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        # Format 2 left dropped pruned trials out of n.
+        return fields | {"_beyond": replace(fields["_beyond"], n=len(fields["curve"].scores))}
+
     @property
     def reach(self) -> float:
         """The budget at which the guarantee ends and the model begins."""
@@ -80,7 +86,8 @@ class Forecast(Curve):
 
         It is ``more / (n + more)``, and needs no model. That is exact, over all searches of n
         trials, for scores that never tie. Ties can only lower it. It is 0 if the best score is
-        already at the metric's bound.
+        already at the metric's bound. Both n and `more` count pruned trials, and with those it
+        assumes that the pruner never stops a trial that would set a new record.
         """
         more = _check_more(more)
         return unwrap(more / (self._beyond.n + more) * (self._room > 0))
@@ -104,12 +111,22 @@ class Forecast(Curve):
         return abs(self.bounds[not self.minimize] - self.best)
 
     @property
+    def _finite(self) -> Floats:
+        return self.curve.scores[np.isfinite(self.curve.scores)]
+
+    @property
     def _sample(self) -> str:
-        return self.curve._sample
+        return counted(self._beyond.n, "trial")
+
+    @property
+    def _has_pruned(self) -> bool:
+        return any(doubt.code == "pruned" for doubt in self.doubts)
 
     @property
     def _band_kind(self) -> str:
-        return "doubtful" if self.curve.doubts else "guaranteed"
+        if any(doubt.code != "pruned" for doubt in self.curve.doubts):
+            return "doubtful"
+        return "approximate" if self._has_pruned else "guaranteed"
 
     @property
     def _horizon(self) -> float:
@@ -122,6 +139,9 @@ class Forecast(Curve):
         best, miss = self._sign * self.best, (1 - self.confidence) / 2
         margin = np.vectorize(self._beyond.margin, otypes=[float])
         margins = margin(-np.expm1(log_levels), [[1 - miss], [0.5], [miss]])
+        if not self._beyond.is_format_2:
+            margins[0] = 0
+            margins[1] *= np.count_nonzero(self.curve.scores == self.best) == 1
         # Where the model puts a side no higher than the best score, the ranks alone place it.
         lower = np.maximum(self._ranked_lower(np.exp(log_levels), miss), sides[0, past])
         ranked = [np.minimum(lower, sides[1, past]), sides[1, past], np.full(lower.shape, best)]
@@ -130,7 +150,7 @@ class Forecast(Curve):
 
     def _ranked_lower(self, levels: Floats, miss: float) -> Floats:
         """Return the best score whose chance of lying above each CDF level is at most `miss`."""
-        top = self.curve._signed("lower")[-200:]
+        top = np.sort(self._sign * self.curve.scores)[-200:]
         ranks = self._beyond.n - np.arange(len(top))[::-1]
         enough = order_level(1 - miss, ranks, self._beyond.n)
         return np.append(-np.inf, top)[enough.searchsorted(levels, side="right")]
@@ -181,38 +201,48 @@ class Forecast(Curve):
         return {"n": self._beyond.n, **fields, **self._table(budgets), **further}
 
     def _summary(self, budgets: ArrayLike | None = None) -> Summary:
-        table, level = self._table(budgets), percent(self.confidence)
+        table, level, n = self._table(budgets), percent(self.confidence), self._beyond.n
         cells = format_numbers(np.transpose([table[side] for side in Sides._fields])).tolist()
         rows = []
         for k, (lower, point, upper), kind in zip(
             table["budgets"], cells, table["kind"], strict=True
         ):
-            more = k - self._beyond.n
+            more = k - n
             further = ["", "", ""]
             if more > 0:
                 further = [f"{more:,.10g}", percent(self.chance(more)), f"{self.gain(more):.2g}"]
             estimate = "unknown" if self._is_placeholder(np.array(k)) else point
             rows.append([f"{k:,.10g}", f"[{lower}, {upper}]", str(kind), estimate, *further])
-        assuming = f", assuming that {self.curve._assumption}" if self.curve._assumption else ""
-        scores = self.curve.scores[np.isfinite(self.curve.scores)]
-        exact = "exact" if np.diff(scores).all() else "an upper limit, because scores tie"
+        reach = rounded_down(self.reach)
+        promise = f"guaranteed together up to a budget of {reach}, and past it approximate"
+        if self._has_pruned:
+            promise = "approximate, because trials were pruned"
+        chance = "is exact" if np.diff(self._finite).all() else "is an upper limit, as scores tie"
+        chance += f", assuming that {NO_RECORD_PRUNED}" * self._has_pruned
         advice = ["If the metric has a best possible value, pass bounds."] * math.isinf(self._room)
         return Summary(
-            f"Forecast of the {self._quantity(self.metric)} by budget, from {self._sample} "
-            f"({self._direction})",
+            self._finding(100 if budgets is None else table["budgets"].max(initial=0) - n),
             ["budget", f"{level} interval", "kind", "estimate", "more trials", "chance", "gain"],
             rows,
             [*advice, *self.notes],
             caption=[
-                f"Up to a budget of {rounded_down(self.reach)}, the intervals are guaranteed to "
-                f"hold together with {level} confidence{assuming}. Past it they are approximate: "
-                "each is for one budget, and rests on a model of the best scores. Rely on the "
-                "interval rather than the estimate.",
-                "The last three columns are for continuing this search until the budget is spent. "
-                f"The chance of beating its best score, {format_numbers(np.array(self.best))}, "
-                f"needs no model, and is {exact}. The gain is a rough estimate, from the model, "
-                "of how much that score would improve on average.",
+                f"The intervals for the {self._quantity(self.metric)} ({self._direction}) are "
+                f"{promise}.",
+                f"The chance of beating the best score {chance}. The estimate and the mean gain "
+                "are rough, and come from a model.",
             ],
+        )
+
+    def _finding(self, more: float) -> str:
+        """Say what `more` further trials would gain, or 100 if that is not a positive number."""
+        more, score = more if more > 0 else 100, format_numbers(np.array(self.best))
+        best = f"best {self.metric or 'score'} of these {self._beyond.n:,}, {score}"
+        if not self._room:
+            return f"More trials cannot beat the {best}, which is at the metric's bound."
+        return (
+            f"The chance that {more:,.10g} more trials would beat the {best}, is "
+            f"{'' if np.diff(self._finite).all() else 'at most '}{percent(self.chance(more))}, "
+            f"and the estimated gain is {self.gain(more):.2g}."
         )
 
 
@@ -252,8 +282,8 @@ def forecast(
 ) -> Forecast:
     """Extend a tuning curve past the reach of its band, and say what more trials would gain.
 
-    The extension is approximate. It fits the noisy quadratic model to the best quarter of the
-    trials, and averages over the parameters that fit them. Rely on the interval: the estimate
+    The extension is approximate. It averages over the models that fit the best quarter of the
+    trials: noisy quadratic peaks, and heavy tails. Rely on the interval: the estimate
     is often no closer to the truth than the best score so far. The trials must be independent,
     as in a random search. The result is deterministic.
 
@@ -310,7 +340,7 @@ def forecast(
     if upward[-1] == np.inf:
         raise ValueError("The best score is infinite, so nothing can beat it. Check the metric.")
     finite = upward[np.isfinite(upward)]
-    _check_enough(finite, len(upward))
+    _check_enough(finite, len(upward) + n_restored(trials))
     options: dict[str, Any] = {"confidence": confidence, "bounds": bounds, "statistic": statistic}
     curve, tail = tuning_curve(trials, minimize=trials.minimize, **options), tail_of(finite)
     best, doubts = float(-tail[-1] if trials.minimize else tail[-1]), curve.doubts
@@ -320,5 +350,5 @@ def forecast(
         lacking = "The forecast's model lacks the final scores of the pruned trials."
         doubts += raised(Doubt("pruned", lacking))
     settings = (curve.confidence, curve.bounds, curve.minimize, curve.statistic, best)
-    beyond = fit_beyond_best(tail, len(upward))
+    beyond = fit_beyond_best(tail, len(curve.scores))
     return Forecast(curve, *settings, curve.metric, curve.notes, beyond, doubts)

@@ -107,7 +107,7 @@ def state():
     return warnings.filters[:], random.getstate(), np.random.get_state()[1].tolist(), np.geterr()
 before = state()
 import cpopda
-heavy = {"matplotlib", "pandas", "sklearn", "scipy.stats", "optuna", "tqdm", "pooch"}
+heavy = {"matplotlib", "pandas", "sklearn", "scipy.stats", "optuna", "tqdm", "pooch", "chardet"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 assert state() == before
 cpopda.datasets.load_mnist_search  # needs no import of its own

@@ -298,9 +298,9 @@ def test_seeds_of_one_setting_are_not_independent_trials():
     options = {"metric": "loss", "minimize": True}
     for table, sign in [
         (frame, "'trial' has only 10 values in 50 rows"),
-        (frame.drop(columns="trial"), "repeat for each value of 'seed'"),
-        (frame.rename(columns={"trial": "lr"})[:-1], "repeat for each value of 'seed'"),
-        (frame.rename(columns={"trial": "lr", "seed": "param_seed"})[:15], "of 'param_seed'"),
+        (frame.drop(columns="trial").eval("loss = loss + seed"), "column 'seed'"),
+        (frame.rename(columns={"trial": "lr"})[:-1], "'lr'.*'seed'.*crossed"),
+        (frame.rename(columns={"trial": "lr", "seed": "param_seed"})[:15], "'lr'.*'param_seed'"),
     ]:
         with pytest.warns(GuaranteeWarning, match=sign):
             read_trials(table, **options)

@@ -46,7 +46,7 @@ def test_wheel_from_the_source_distribution_runs_the_demo(tmp_path):
     metadata = next((tmp_path / "installed").glob("*.dist-info/METADATA")).read_text("utf-8")
     needs = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
     core = {line.split()[1].split(">")[0] for line in needs if "extra" not in line}
-    assert core == {"numpy", "scipy", "matplotlib", "pandas", "tqdm"}
+    assert core == {"numpy", "scipy", "matplotlib", "pandas", "tqdm", "chardet"}
 
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     command = [sys.executable, "-c", DEMO, tmp_path / "installed"]

@@ -28,6 +28,7 @@ PHRASES = {
     r"read_searches' by=": "--split-by",
     r"to optimizer_curve(?: or compare)?\b": "with --runs or --runs-by",
     r"optimizer_curve\b": "--runs",
+    r"best_of_curve\b": "'cpopda best-of'",
 }
 PYTHON = re.compile(
     rf"(?P<quoted>{QUOTED})"

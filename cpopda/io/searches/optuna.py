@@ -13,8 +13,14 @@ from functools import partial
 import numpy as np
 
 from ...base.checks import Bools
-from ...base.doubts import Note
-from .search import Search, find_states, not_random, seconds_between, seconds_in
+from cpopda.io.searches.search import (
+    Search,
+    find_states,
+    not_random,
+    seconds_between,
+    seconds_in,
+    unknown_sampler,
+)
 from ..tables.cells import is_list, restored
 from ..tables.curves import read_curves
 from ..tables.records import with_records
@@ -51,27 +57,22 @@ def review_sampler(whole: Table, search: Search) -> None:
     if sampler:
         advice = "If optuna.load_study attached it to a random search, read the study's file."
         search.doubts.append(not_random(f"The sampler of this study is {sampler}", advice))
-    elif not table.find("sampler"):
-        search.notes.append(
-            Note(
-                "sampler_unknown",
-                "The sampler is unknown. Optuna's default is adaptive, and the bands need "
-                "independent trials. Unless it was RandomSampler, pass repeated runs to "
-                "optimizer_curve.",
-            )
-        )
+    else:
+        search.notes.append(unknown_sampler("RandomSampler (Optuna's default is adaptive)"))
 
 # %% ../../../nbs/io/3_searches/03_optuna.ipynb #06f956f0
 def infeasible(names: list[str], table: Table) -> Bools:
     """Mark the trials that have a value above zero in any of these columns."""
     broken = np.zeros(len(table), dtype=bool)
     for name in names:
-        curves = read_curves(table, name)
+        curves = read_curves(table, name, flags=True)
         broken[curves.rows[curves.values > 0]] = True
     return broken
 
 # %% ../../../nbs/io/3_searches/03_optuna.ipynb #9f17ff87
-OWN_COLUMN = re.compile(r"$|unnamed_0|number|state|duration|(values?|params|\w+_attrs)(_|$)")
+OWN_COLUMN = re.compile(
+    r"$|unnamed_0|number|state|duration|(values?|params|constraints|\w+_attrs)(_|$)"
+)
 
 
 def with_objectives(table: Table) -> Table:
@@ -109,7 +110,7 @@ def optuna(table: Table) -> Search | None:
         search.sort_by_number(table.clues(number))
     if (duration := table.find("duration")) and not table.is_numeric(duration):
         search.seconds = seconds_in(duration)
-    if limits := [x for x in table.usable if slug(x).startswith("system_attrs_constraints")]:
+    if limits := [x for x in table.usable if re.match("(system_attrs_)?constraints(_|$)", slug(x))]:
         search.failures["broke a constraint of the study"] = partial(infeasible, limits)
     if search.state is None:
         search.notes.append("The table has no 'state' column, so pruned trials look finished.")

@@ -61,6 +61,9 @@ def plain_table(table: Table) -> Search:
     """Describe any table with a row for each trial."""
     ids = table.find("trial", "trial_id", "trial_number", "trial_index", "number", "run", "run_id")
     counter = ids or table.find("iteration")
+    if table.has("record_id", "curr_best_record_id") and any(table.texts("record_id")):
+        # FLAML's bookmarks are not trials
+        table = table.take(np.flatnonzero(table.texts("record_id") != ""))
     return Search(
         table,
         metrics=[name for name in table.names if name != counter],

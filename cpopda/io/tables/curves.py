@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import Floats, Ints
-from .cells import CellError, as_cells, first_value, is_list, restored, to_numbers
+from cpopda.io.tables.cells import (
+    FLAGS,
+    CellError,
+    as_cells,
+    first_value,
+    is_list,
+    restored,
+    to_numbers,
+)
 from .records import flatten, with_records
 from .table import Table, listing
 
@@ -66,7 +74,7 @@ class Curves:
         return column
 
 
-def read_curves(table: Table, name: str) -> Curves:
+def read_curves(table: Table, name: str, *, flags: bool = False) -> Curves:
     """Read a column of curves. A single number is a curve of one point."""
     rows, steps, values = [], [], []
     for row, curve in enumerate(map(restored, table.cells(name))):
@@ -74,7 +82,7 @@ def read_curves(table: Table, name: str) -> Curves:
             step, value = point if is_list(point) and len(point) == 2 else (position, point)
             rows.append(row)
             steps.append(str(step).removesuffix(".0"))
-            values.append(value)
+            values.append(FLAGS.get(str(value).lower(), value) if flags else value)
     try:
         return Curves(np.array(rows, dtype=np.int64), steps, to_numbers(as_cells(values)))
     except CellError as error:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Row', 'SAMPLE', 'RULE', 'CSV_SPEC', 'CSV', 'span', 'is_number', 'has_number_at', 'is_header', 'find_header',
-           'check_no_units', 'find_layout', 'is_filler', 'holds_data', 'packed', 'unpacked', 'from_rows',
+           'check_no_units', 'one_header', 'find_layout', 'is_filler', 'holds_data', 'packed', 'unpacked', 'from_rows',
            'find_separator', 'split_rows', 'from_text']
 
 # %% ../../../nbs/io/2_tables/03_delimited.ipynb #13454e4f
@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,11 +92,22 @@ def check_no_units(rows: Sequence[Row], place: str) -> None:
         )
 
 
+def one_header(sample: list[Row]) -> list[Row]:
+    """Join the two rows of names that Optuna's ``trials_dataframe(multi_index=True)`` saves."""
+    for index, ((_, upper), (line, lower)) in enumerate(pairwise(sample[:10])):
+        below = dict(zip(upper, lower, strict=False)) if "number" in upper else {}
+        if below.get("number") == "" and below.get("params"):
+            groups = accumulate(upper, lambda last, name: name or last)  # a merged cell has one
+            names = [f"{x}_{y}" if y != "" else x for x, y in zip(groups, lower, strict=False)]
+            return [(line, names), *sample[index + 2 :]]
+    return sample
+
+
 def find_layout(sample: list[Row], source: str, unit: str, expected: str | None) -> tuple[Any, ...]:
     """Return the header's line, the names of the columns, and the decimal mark."""
     if not sample:
         raise ValueError(f"{source} is empty. Export it again.")
-    header = find_header(sample, expected)
+    header = find_header(sample := one_header(sample), expected)
     below = [cell for _, cells in sample[(header or 0) + 1 :][:20] for cell in cells]
     if header is not None:
         line, cells = sample[header]

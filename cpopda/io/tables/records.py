@@ -20,7 +20,7 @@ from ...base.messages import progress
 from ..bytes.contents import LIMITS, Contents, blocks, check_limit, check_shape
 from .cells import Cells, as_cells, is_list, tidy
 from .delimited import from_rows
-from .table import Table, key
+from .table import Table, key, listing, not_a_table
 
 # %% ../../../nbs/io/2_tables/04_records.ipynb #9da0fac4
 def flatten(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -116,10 +116,13 @@ def from_mapping(data: Mapping[Any, Any], source: str) -> Table:
     wrapped = [one for one in lists.values() if len(one) and isinstance(next(iter(one)), Mapping)]
     if len(wrapped) == 1 and not are_columns:
         return from_list(list(wrapped[0]), source)
+    if len(wrapped) > 1 and not are_columns:
+        raise not_a_table(source, f"several lists of objects ({listing(lists, 5)})")
     if lists:
         return from_columns(lists, source)
     if not data or not all(isinstance(value, Mapping) for value in data.values()):
-        return from_list([data], source)
+        is_nested = any(isinstance(value, Mapping) for value in data.values())
+        return replace(from_list([data], source), facts={"nested": is_nested})
     if all(str(row).isdigit() for column in data.values() for row in column):
         rows = dict.fromkeys(row for column in data.values() for row in column)
         records = ({name: one[row] for name, one in data.items() if row in one} for row in rows)

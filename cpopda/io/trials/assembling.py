@@ -16,12 +16,13 @@ import numpy as np
 from ...base.checks import Floats, Ints, check_choice, check_flag
 from ...base.doubts import Doubt
 from ...base.words import counted
-from ..rows.repeats import group_repeats, repeat_doubts
-from ..rows.reviewing import review
+from ..rows.designs import review_design
+from ..rows.repeats import group_repeats
+from ..rows.reviewing import check_layout, review
 from ..rows.selecting import candidates, columns_named, find_column
 from ..searches.search import Search, amounts, read_states
 from ..tables.curves import has_curves, read_curves, unfolded
-from ..tables.table import key, listing
+from ..tables.table import key, listing, matches
 from ...tuning.drift import drift_warning
 from ...tuning.trials import POLICIES, State, Trials, apply_policy, check_name
 
@@ -32,6 +33,8 @@ ASK_DIRECTION = "minimize=True or False"
 def find_metric(search: Search, metric: str | None, minimize: bool | None) -> tuple[str, bool]:
     """Return the metric's column and whether to minimise it, or ask."""
     source = search.table.source
+    if not (columns_named(search, metric) if metric else search.objective):
+        check_layout(search.table, metric)
     name = search.objective if metric is None else find_column(search, metric, numeric=True)
     if name is None:
         also = f" Also pass {ASK_DIRECTION}." if minimize is None and not search.minimize else ""
@@ -65,7 +68,7 @@ def read_scores(search: Search, name: str, minimize: bool, test: str | None) -> 
         columns = [curves.at(best, len(table))]
         search.notes.append("Each score is the best value on that trial's learning curve.")
     else:
-        columns = [table.numbers(name)]
+        columns = [table.numbers(name, flags=True)]
     if test and has_curves(table, test):
         curves = read_curves(table, test)
         points, where = curves.last(), "the end of its curve"
@@ -75,7 +78,8 @@ def read_scores(search: Search, name: str, minimize: bool, test: str | None) -> 
         columns.append(curves.at(points, len(table)))
         search.notes.append(f"Each test score is taken at {where}.")
     elif test:
-        columns.append(table.numbers(test))
+        columns.append(table.numbers(test, flags=True))
+    columns = [np.where(abs(x) > 1.797e308, np.copysign(np.inf, x), x) for x in columns]
     records = map(search.sizes.get, [name, test or ""])
     return [record.sizes(x) if record else x for x, record in zip(columns, records, strict=False)]
 
@@ -101,10 +105,14 @@ def read_outcomes(search: Search, name: str, minimize: bool, values: Floats) -> 
 def named_costs(search: Search, cost: str | None) -> tuple[Floats, str]:
     """Return the costs on record, and what they are called."""
     table, wanted = search.table, key(cost or "duration")
-    is_time = wanted in ("seconds", "time", "runtime") and not table.has(wanted)
-    if search.seconds and (is_time or wanted == "duration"):
+    logged = [x for prefix in search.prefixes for x in matches(f"{prefix}{cost}", table.usable)]
+    if wanted != "duration":  # a column of just that name is the tracker's
+        logged = [x for x in columns_named(search, wanted) if x not in search.settings]
+    is_time = wanted in ("seconds", "time", "runtime", "duration")
+    if search.seconds and (cost is None or (is_time and not logged)):
         return search.seconds(table), "seconds"
-    if not has_curves(table, name := find_column(search, cost or "seconds", numeric=True)):
+    named = logged[0] if is_time and len(logged) == 1 else cost or "seconds"
+    if not has_curves(table, name := find_column(search, named, numeric=True)):
         return amounts(table, name), name
     curves = read_curves(table, name)
     if (falls := (np.diff(curves.values) < 0) & (np.diff(curves.rows) == 0)).any():
@@ -225,7 +233,7 @@ def to_trials(search: Search, request: Request) -> Trials:
         states = combined_states(states, trials)
         search = search.take(np.unique(trials, return_index=True)[1])
     if not is_pooled:  # each sweep may number its trials from the start
-        search.doubts += repeat_doubts(search, results)
+        review_design(search, results, values)
     check_independence(search, values, states, minimize)
     if request.unfinished == "keep" and (states == State.PRUNED).any():
         search.notes.append("A pruned trial's value is its last before the pruner stopped it.")

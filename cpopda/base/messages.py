@@ -69,7 +69,7 @@ def progress(
     from tqdm import tqdm
 
     where: dict[str, Any] = {"disable": None}  # on stderr, and only if that is a terminal
-    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+    if sys.modules.get("IPython") and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
         where = {"file": _NotebookLine(), "ascii": False, "position": 0}
     bar: Iterable[Item] = tqdm(items, desc=what, total=total, delay=1, leave=False, **where)
     return bar

@@ -149,7 +149,9 @@ def review_design(search: Search, results: Sequence[str | None], scores: Floats)
     guesses = [[x for x in search.settings if x in columns]] if search.settings else guesses
     repeated = []
     for names in dict.fromkeys(map(tuple, filter(None, guesses))):
-        if not matters(settings := crossed(columns, names), scores):
+        settings = crossed(columns, names)
+        is_whole = search.settings and not any(map(table.is_distinct, search.settings))
+        if not (is_whole or matters(settings, scores)):
             continue
         found = (
             f"{len(table):,} trials repeat {settings.max() + 1:,} settings of {listing(names, 3)}"
@@ -161,7 +163,8 @@ def review_design(search: Search, results: Sequence[str | None], scores: Floats)
                 not_random(f"The {found} {cause}", advice, "Keep one copy of each trial")
             )
             return
-        if is_even(settings) or (settings.max() > 4 and is_replayed(settings)):
+        is_regular = is_even(settings) or (settings.max() > 4 and is_replayed(settings))
+        if is_regular and matters(settings, scores):
             repeated.append(f"The {found}, too regularly for chance.")
     cross = find_cross(few) if few else []
     if is_designed := bool(cross) and matters(crossed(few, cross), scores):

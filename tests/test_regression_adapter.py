@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DATA, assert_rate, study_file
+from helpers import DATA, study_file
 from pairs import each_pair
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
@@ -166,15 +166,44 @@ def test_the_calibration_rows_cannot_affect_the_difficulty(prefit):
     assert (first.estimator_.predict(X[NEW]) == second.estimator_.predict(X[NEW])).all()
 
 
-def test_an_overfitted_model_with_a_difficulty_and_a_transform_covers_exactly():
-    rng, hits, tree = np.random.default_rng(0), 0, DecisionTreeRegressor()
-    options = {"difficulty": tree, "target_transform": "log", "calibration_size": 9}
-    for _ in range(100):
-        x, y = rng.normal(size=(30, 1)), rng.lognormal(size=30)
-        model = ConformalRegressor(tree, random_state=rng, **options).fit(x[1:], y[1:])
-        low, high = model.predict_set(x[:1], 0.3)[0]
-        hits += 0 < low <= y[0] <= high
-    assert_rate(hits, 100, 0.7)
+TREE = DecisionTreeRegressor(random_state=0)  # it memorises its training rows
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        (TREE, {"difficulty": "auto"}),
+        (TREE, {"difficulty": TREE}),
+        ([Ridge(), TREE], {"nonconformity": "cqr"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The low quantile")
+def test_coverage_is_exact_where_the_options_meet(estimator, options, grouped):
+    """Each of five rows takes its turn as the new one, beside four that calibrate."""
+    shared = {"target_transform": "log", "bounds": (1, 9), "calibration_size": 4 + 3 * grouped}
+    adapter = ConformalRegressor(estimator, random_state=0, **shared, **options)
+    peers, hits = clone(adapter).fit(X[:40], Y[:40]).calibration_rows_[:4], 0
+    strata, own = (np.isin(np.arange(40), peers), [True]) if grouped else (None, None)
+    for new in [*peers, 40]:
+        old = np.where(np.arange(40) == new, 40, np.arange(40))
+        model = clone(adapter).fit(X[old], Y[old], strata=strata, sample_weight=X[:40, 1])
+        low, high = model.predict_set(X[[new]], 0.4, strata=own)[0]
+        hits += low <= Y[new] <= high
+    assert hits == 3
+
+
+def test_cross_validation_with_a_difficulty_a_transform_and_strata_is_cv_plus():
+    model = ConformalRegressor(Ridge(), difficulty=TREE, target_transform="log", cv=3)
+    model.set_params(random_state=0).fit(X[OLD], Y[OLD], strata=GROUPS[OLD])
+    ends = []
+    for row in np.flatnonzero(GROUPS[OLD] == "up"):
+        fold = model.estimators_[model.calibration_.folds[row]]
+        (centre, scale), (new, new_scale) = fold.predict(X[[row, 1000]])
+        score = abs(np.log(Y[row] / centre)) * centre / scale
+        ends.append(new * np.exp(np.array([-1, 1]) * score * new_scale / new))
+    (lows, highs), rank = np.sort(ends, axis=0).T, -(-9 * (len(ends) + 1) // 10)
+    assert np.allclose(model.predict_set(X[[1000]], strata=["up"]), [lows[-rank], highs[rank - 1]])
 
 
 @pytest.mark.parametrize(
@@ -347,4 +376,4 @@ def test_distributions_by_group_and_where_there_is_none():
 def test_bad_input_is_named(estimator, options, y, message):
     with pytest.raises((TypeError, ValueError), match=message) as caught:
         ConformalRegressor(estimator, **options).fit(X, y)
-    assert not any(word in str(caught.value) for word in ("classes", "p=1.0", "CQR()"))
+    assert not any(word in str(caught.value) for word in ("classes", "p=1.0", "CQR()", "draws"))

@@ -143,6 +143,8 @@ def test_a_new_group_gets_no_made_up_probability():
         (lambda: predictive_distribution(BOTH * [1, -1], Y, score="normalized"), "be positive"),
         (lambda: predictive_distribution([0, 0], [1, np.nan]), r"y\[1\] is nan"),
         (lambda: predictive_distribution([], []), "empty"),
+        (lambda: predictive_distribution(BOTH, BOTH), "'absolute' takes .*calibrate_outputs"),
+        (lambda: predictive_distribution(CENTRE, Y, strata="class"), "labels, not a real target"),
         (lambda: predictive_distribution(CENTRE, Y, bounds=(0, 5)), "outside bounds"),
         (lambda: predictive_distribution(CENTRE, Y).cdf([1, 2], [1, 2, 3]), r"\[\[a, b, c\]\]"),
         (lambda: predictive_distribution(CENTRE, Y).cdf([1], np.nan), "NaN"),

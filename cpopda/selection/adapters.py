@@ -496,8 +496,9 @@ class ConformalRegressor(RegressorMixin, Conformal):  # type: ignore[misc]
         `calibration_size` leaves.
     target_transform : {"log", "log1p"}, optional
         Train on the target's logarithm, and measure errors there. "log" needs a positive target,
-        and gives positive intervals. "log1p" allows zeros. All results are in the target's own
-        units, and a `prefit` estimator must predict in those too.
+        and gives positive intervals. "log1p" allows zeros, and its intervals can reach -1 unless
+        `bounds` says otherwise. All results are in the target's own units, and a `prefit`
+        estimator must predict in those too.
     bounds, clip
         As for `calibrate`.
     alpha, calibration_size, prefit, random_state, cv, n_jobs

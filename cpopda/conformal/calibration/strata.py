@@ -100,10 +100,7 @@ def read_strata(
         values, names = check_groups(strata, rows)
         return Strata(False, names), positions(values, names)
     if rows.setting.classes is None:
-        raise ValueError(
-            f'strata="class" is for labels, but {rows.setting.name} scores a real target. '
-            "Pass the group of each row."
-        )
+        raise ValueError('strata="class" is for labels, not a real target. Pass each row\'s group.')
     return Strata(True, rows.setting.classes), answers
 
 # %% ../../../nbs/conformal/calibration/03_strata.ipynb #35af5aaf

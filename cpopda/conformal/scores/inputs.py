@@ -70,8 +70,9 @@ def check_predictions(
             )
         elif array.ndim == axes + 1 and isinstance(score, IntervalScore) and score.columns == 1:
             hint = f" {MULTI_OUTPUT}"
+        how = f" with draws={draws!r}" * (draws != "fixed")
         raise ValueError(
-            f"{name} has shape {array.shape}, but the score {quoted(score)} with draws={draws!r} "
+            f"{name} has shape {array.shape}, but the score {quoted(score)}{how} "
             f"takes {wanted}.{hint}"
         )
     return array

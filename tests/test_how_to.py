@@ -58,6 +58,24 @@ def test_runs_as_shown(path, tmp_path):
     in_fresh_process(follow, path, tmp_path)
 
 
+def test_the_readme_runs_as_shown_in_a_clone(tmp_path):
+    shutil.copytree(ROOT / "cpopda" / "data", tmp_path / "cpopda" / "data")
+    blocks = re.findall(
+        r"^```(python|sh)\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.S | re.M
+    )
+    shown = {
+        kind: "".join(code for each, code in blocks if each == kind) for kind in ("python", "sh")
+    }
+    commands = re.sub(r"^(pip install|make test).*", "", shown["sh"], flags=re.M)
+    assert commands.count("cpopda ") == 3 and "import cpopda" in shown["python"]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for command in (["sh", "-ec", commands], [sys.executable, "-c", shown["python"]]):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
+        assert done.returncode == 0 and not done.stderr, done.stderr
+
+
 @pytest.mark.parametrize(
     ("cells", "complaint"),
     [

@@ -9,6 +9,7 @@ import pytest
 from helpers import assert_rate, reference
 from hypothesis import given
 from hypothesis import strategies as st
+from pairs import each_pair
 from scipy import special, stats
 
 import cpopda
@@ -210,3 +211,21 @@ def test_cdf_band_covers_a_known_cdf(method):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def assert_coverage(lower, upper, options):
+    wanted, found = options.get("confidence", 0.8), steck(lower, upper)
+    assert found > wanted if options.get("method") == "dkw" else found == pytest.approx(wanted)
+
+
+@each_pair(cpopda.band_limits, confidence=[0.3, 0.99], method=METHODS[1:])
+def test_each_pair_of_options_of_the_limits(options):
+    assert_coverage(*cpopda.band_limits(7, **options), options)
+
+
+@each_pair(cpopda.cdf_band, confidence=[0.3, 0.99], method=METHODS[1:], bounds=[(0, 8), (0, None)])
+def test_each_pair_of_options_of_the_band(options):
+    scores = np.array([3, 1, 7, 5, 2, 6, 4])
+    band, (low, high) = cpopda.cdf_band(scores, **options), options.get("bounds", (None, None))
+    assert_coverage(band.lower(np.sort(scores)), band.upper(np.sort(scores) - 0.5), options)
+    assert (band.upper(-1) == 0, band.lower(8) == 1) == (low is not None, high is not None)

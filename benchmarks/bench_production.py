@@ -27,7 +27,7 @@ def threshold(rng: np.random.Generator) -> list[Row]:
     rows, smooth = [], rng.random(10**6)
     for name, p in [("distinct", smooth), ("tied", smooth.round(2))]:
         probabilities, y = np.column_stack([1 - p, p]), (rng.random(10**6) < p**0.1).astype(int)
-        ours = partial(cpopda.control_precision, probabilities, y, 0.05, label=1, rng=0)
+        ours = partial(cpopda.control_precision, probabilities, y, 0.05, label=1)
         peer = BinaryClassificationController(np.asarray, "precision", 0.95)
         theirs = seconds(partial(peer.calibrate, probabilities, y), 1)
         rows.append(
@@ -62,7 +62,7 @@ def speed(rng: np.random.Generator) -> list[Row]:
 
     times = [[seconds(partial(steps, x), 1) / 100 for x in monitors] for _ in range(7)]
     early, late = np.min(times, axis=0)
-    one_more = seconds(partial(peer_of(held_out, scores).update, [1], [1]), 1)
+    one_more = seconds(partial(peer_of(held_out, scores).update, *np.ones((2, 1), int)), 1)
     return [
         faster("Monitor, 10,000 labels at once", ours, theirs, "MAPIE", 50),
         faster("Monitor, one more label after 10,000", early, one_more, "MAPIE", 50),

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import DATA, assert_rate
 from pairs import each_pair
+from scipy import stats
 
 import cpopda
 from cpopda import control_precision
@@ -33,6 +34,20 @@ def test_by_enumeration_a_flat_error_passes_no_more_often_than_allowed(alpha, co
     assert 0.2 * (1 - confidence) < chance <= 1 - confidence
 
 
+@pytest.mark.parametrize("rates", [(0.401, 0.401), (0.1, 0.702), (0.7, 0.102), (0.399, 0.403)])
+def test_by_enumeration_two_blocks_of_ties_pass_no_more_often_than_allowed(rates):
+    n, chance, (a, b) = 12, 0, rates  # each block holds half of the population
+    for counts in itertools.product(range(n + 1), repeat=3):
+        if sum(counts) <= n:
+            counts = (*counts, n - sum(counts))
+            certainty, wrong = np.repeat([[0.9, 0.9, 0.7, 0.7], [1, 0, 1, 0]], counts, axis=1)
+            certainty, wrong = ranked(certainty, wrong == 1)
+            passed = walk(wrong, 0.4, 0.75) & (np.diff(certainty, append=0) < 0)
+            if passed[-1] or (passed.any() and a > 0.4):
+                chance += stats.multinomial.pmf(counts, n, np.array([a, 1 - a, b, 1 - b]) / 2)
+    assert 0.025 < chance <= 0.25
+
+
 U = (np.arange(1000) + 0.5) / 1000  # each population has 1,000 equally likely kinds of row
 POPULATIONS = {
     "flat": np.full(1000, 0.201),
@@ -50,7 +65,7 @@ def test_the_error_is_held_with_the_stated_confidence(name, levels):
     sureness = 1 - np.floor(U * levels) / (2 * levels)  # the surest rows tie at exactly 1
     failures = 0
     for kinds in rng.integers(1000, size=(runs, 200)):
-        certainty, wrong = ranked(sureness[kinds], rng.random(200) < rates[kinds], rng)
+        certainty, wrong = ranked(sureness[kinds], rng.random(200) < rates[kinds])
         passed = walk(wrong, 0.2, 0.7) & (np.diff(certainty, append=0) < 0)
         failures += passed.any() and rates[sureness >= certainty[passed][-1]].mean() > 0.2
     assert_rate(failures, runs, 0.3, side="at_most")
@@ -62,7 +77,7 @@ def test_the_error_and_the_share_hold_on_real_predictions():
     rng, runs, failures, outside, shares = np.random.default_rng(0), 120, 0, 0, []
     wrong = DIGITS.argmax(axis=1) != LABELS
     for rows in rng.integers(1000, size=(runs, 500)):
-        result = control_precision(DIGITS[rows], LABELS[rows], 0.03, rng=rng)
+        result = control_precision(DIGITS[rows], LABELS[rows], 0.03)
         accepted = result.accept(DIGITS)
         failures += wrong[accepted].sum() > 0.03 * accepted.sum()
         outside += not result.share_interval[0] <= accepted.mean() <= result.share_interval[1]
@@ -94,9 +109,15 @@ def test_each_pair_of_options(options):
     assert result.recall == (None if column is None else (count - errors) / (guess == LABELS).sum())
 
 
-def test_the_order_of_the_rows_does_not_matter():
-    order = np.argsort(DIGITS.argmax(axis=1) != LABELS, kind="stable")
-    results = [control_precision(DIGITS[x], LABELS[x], 0.02) for x in (order, order[::-1])]
+@pytest.mark.parametrize("digits", [1, 9])
+def test_neither_the_order_of_the_rows_nor_the_seed_matters(digits):
+    rows = binary(DIGITS.max(axis=1).round(digits).clip(0.5), DIGITS.argmax(axis=1) != LABELS)
+    order = np.argsort(rows[1], kind="stable")
+    results = [
+        control_precision(rows[0][x], rows[1][x], 0.02, rng=seed)
+        for seed, x in enumerate([order, order[::-1]])
+    ]
+    assert results[0].share > 0.5
     assert results[0].to_dict() == results[1].to_dict()
 
 
@@ -106,7 +127,7 @@ def test_tied_rows_are_accepted_together_or_not_at_all(certainty):
     # In a file that lists the errors last, the first 900 rows would pass.
     for errors, share in [(100, 0), (10, 1), (0, 1)]:
         rows = binary([certainty] * 1000, np.arange(1000) >= 1000 - errors)
-        assert control_precision(*rows, 0.05, rng=0).share == share
+        assert control_precision(*rows, 0.05).share == share
 
 
 def test_with_no_errors_the_fewest_labels_accept_everything():
@@ -131,15 +152,15 @@ def test_the_estimate_of_the_labels_needed():
     assert "unlikely to help" in hopeless.doubts[0]
     # Two blocks of tied rows, of which the first is 4% wrong: that is certified at the estimate.
     blocks = [0.9, 0.6] * 200, [x % 50 == 0 or x % 2 for x in range(400)]
-    needed = control_precision(*binary(*blocks), 0.045, rng=0).labels_needed
+    needed = control_precision(*binary(*blocks), 0.045).labels_needed
     for share, size in [(0, needed // 400 // 5), (0.5, 4 * needed // 400)]:
         larger = binary(*(np.tile(x, size) for x in blocks))
-        assert control_precision(*larger, 0.045, rng=0).share == share
+        assert control_precision(*larger, 0.045).share == share
 
 
 def test_rounding_to_single_precision_moves_no_tied_row():
     votes = np.random.default_rng(0).multinomial(50, DIGITS / DIGITS.sum(axis=1)[:, None]) / 50
-    result = control_precision(votes, LABELS, 0.02, rng=0)
+    result = control_precision(votes, LABELS, 0.02)
     assert result.accept(votes.astype(np.float32)).mean() == result.share
     assert repr(result.threshold) in str(result)
     assert result.accept([]).shape == (0,)
@@ -147,7 +168,7 @@ def test_rounding_to_single_precision_moves_no_tied_row():
 
 def test_rounding_that_reaches_the_threshold_is_warned_of():
     probabilities, y = binary([0.99999] * 100 + [0.9999] * 100, [0] * 100 + [0, 1] * 50)
-    result = control_precision(probabilities, y, 0.05, rng=0)
+    result = control_precision(probabilities, y, 0.05)
     assert result.accept(probabilities.astype(np.float32)).mean() == 0.5
     with pytest.warns(cpopda.GuaranteeWarning, match="16 bits"):
         assert result.accept(probabilities.astype(np.float16)).all()

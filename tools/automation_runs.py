@@ -2,7 +2,7 @@
 
 Each model's held-out rows serve as a population, so a threshold's true share and error are known.
 Calibration rows are drawn from it with replacement, and every method gets the same draws.
-This needs the housing data, and takes about three minutes.
+This needs the housing data, and takes a few minutes.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from mapie.risk_control import BinaryClassificationController
+from mapie.risk_control import BinaryClassificationController, FWERFixedSequenceTesting
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -68,13 +68,17 @@ def measure(probabilities, y, alpha, label, n):
     rng, classes = np.random.default_rng(SEED), range(probabilities.shape[1])
     draws = rng.integers(len(y), size=(RUNS, n))
     grid = np.unique(np.quantile(certainty, np.linspace(0, 0.99, 100)))
-    options = {"classes": classes, "label": label, "rng": rng}
+    starts = FWERFixedSequenceTesting(n_starts=3)
+    options = {"classes": classes, "label": label}
     ours = (cpopda.control_precision(probabilities[x], y[x], alpha, **options) for x in draws)
     samples = [(certainty[x], wrong[x], alpha) for x in draws]
     thresholds = {
         "cpopda": [result.threshold for result in ours],
         "MAPIE": [by_mapie(*x) for x in samples],
         "MAPIE, quantiles": [by_mapie(*x, list_predict_params=grid) for x in samples],
+        "MAPIE, 3 starts": [
+            by_mapie(*x, list_predict_params=grid, fwer_method=starts) for x in samples
+        ],
         "uncorrected": [uncorrected(*x) for x in samples],
         "unlimited": [uncorrected(certainty, wrong, alpha)],
     }

@@ -75,7 +75,7 @@ def examples() -> dict[str, Any]:
         .fit(x[:, None], y)
         .calibration_,
         "control_risk": cpopda.control_risk([[1, 0.25, 0]] * 9, [10, 20, 30], 0.4),
-        "control_precision": cpopda.control_precision(probabilities, labels, 0.2, rng=0),
+        "control_precision": cpopda.control_precision(probabilities, labels, 0.2),
         "monitor": cpopda.Monitor(by_group, 0.1),
         "control_recall": cpopda.control_recall([[0.9, 0.4, 0.1]] * 9, [[1, 1, 0]] * 9, 0.2),
         "calibrate_labels": calibration,

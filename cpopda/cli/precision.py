@@ -28,7 +28,7 @@ def run_precision(arguments: Namespace) -> Report:
         if label is not None and (label := known_names([label], classes).get(label)) is None:
             raise ValueError(f"--label must be one of the classes: {listing(classes)}.")
         options = picked(arguments, "alpha", "confidence") | {"classes": classes, "label": label}
-        control = control_precision(rows["predictions"], rows["y"], rng=arguments.seed, **options)
+        control = control_precision(rows["predictions"], rows["y"], **options)
     control = renamed(control, as_values(classes), tuple(columns))
     report = report_of(control, control.plot)
     if arguments.output is None:

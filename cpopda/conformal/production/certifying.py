@@ -50,13 +50,13 @@ def plan_starts(n: int, alpha: float, confidence: float) -> tuple[tuple[int, flo
         plan = list(zip(rows.tolist(), stakes.tolist(), strict=True))
 
 # %% ../../../nbs/conformal/production/01_certifying.ipynb #7d3a7216
-def ranked(certainty: Floats, wrong: Bools, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """Sort rows from the most certain. Ties fall at random, but at 1 the errors come last."""
-    order = rng.permutation(len(wrong))
-    order = order[np.argsort(-certainty[order])]
-    certainty, wrong = certainty[order], wrong[order]
-    wrong[: np.count_nonzero(certainty == 1)].sort()
-    return certainty, wrong
+def ranked(certainty: Floats, wrong: Bools) -> tuple[Floats, Bools]:
+    """Sort rows from the most certain, with the errors last among rows that tie."""
+    ordered, errors = np.sort(-certainty), np.sort(-certainty[wrong])
+    right_before = np.sort(-certainty[~wrong]).searchsorted(errors, side="right")
+    marks = np.zeros(len(wrong), dtype=bool)
+    marks[right_before + np.arange(len(errors))] = True
+    return -ordered, marks
 
 
 def walk(wrong: Bools, alpha: float, confidence: float) -> Bools:

@@ -120,7 +120,8 @@ class Monitor(Saved, version=1):
 
     It may be checked after every label, for ever. If the rows are independent and nothing has
     changed, the chance that it ever raises an alarm is at most ``1 - confidence``. That holds with
-    ties, and for all classes or groups together. Its state does not grow with the stream.
+    ties, and for all classes or groups together. Its state does not grow with the stream. For a
+    precision control, that is the chance of an alarm while the error is really within `alpha`.
 
     Parameters
     ----------
@@ -183,7 +184,7 @@ class Monitor(Saved, version=1):
             )
         else:
             raise TypeError(
-                f"A {type(calibration).__name__} cannot be monitored. Pass what calibrate or "
+                f"This {type(calibration).__name__} cannot be monitored. Pass what calibrate or "
                 "control_precision returns, or the calibration_ of an adapter fitted without cv."
             )
         self.n, self.doubts = 0, calibration.doubts
@@ -380,8 +381,9 @@ class Monitor(Saved, version=1):
             shares = [percent(share_right(watch, x)) if watch.rows else "" for x in (False, True)]
             alarm = f"at row {watch.alarm_at:,}" if watch.alarm_at else "no"
             body.append([name, f"{watch.rows:,}", *shares, alarm])
+        calm = "nothing has changed" if measure == "coverage" else "the target is met"
         caption = [
-            "If nothing has changed, the chance of any alarm, ever, is guaranteed to be at most "
+            f"If {calm}, the chance of any alarm, ever, is guaranteed to be at most "
             f"{percent(1 - self.confidence)}.",
             f"The target is {percent(1 - self.alpha)}, and recent means the last {RECENT} rows."
             + f" The recent {size} is {self.recent_size:.3g}." * bool(self.n),

@@ -94,7 +94,7 @@ class PrecisionControl(Saved, version=1):
     Examples
     --------
     >>> import cpopda
-    >>> result = cpopda.control_precision(*cpopda.datasets.load_mnist_predictions(), 0.02, rng=0)
+    >>> result = cpopda.control_precision(*cpopda.datasets.load_mnist_predictions(), 0.02)
     >>> result.share > 0.8, result.error < 0.02
     (True, True)
     """
@@ -290,8 +290,7 @@ def control_precision(
         Accept rows only as this class, by their probability of it, even where another class is
         more probable. By default, a row is accepted as its most probable class.
     rng : Generator, int or None
-        Orders the rows whose probabilities tie. Without ties, it makes no difference. Fix it
-        beforehand: keeping the best of several seeds breaks the guarantee.
+        Has no effect: the same rows always give the same threshold, in any order and with ties.
 
     Returns
     -------
@@ -312,17 +311,18 @@ def control_precision(
     --------
     >>> import cpopda
     >>> held_out, y = [[0.9, 0.1]] * 80 + [[0.6, 0.4]] * 20, [0] * 80 + [0, 1] * 10
-    >>> result = cpopda.control_precision(held_out, y, 0.05, rng=0)
+    >>> result = cpopda.control_precision(held_out, y, 0.05)
     >>> result.threshold, result.share
     (0.8, 0.8)
     >>> result.accept([[0.05, 0.95], [0.7, 0.3]]).tolist()
     [True, False]
     """
     alpha, confidence = check_one_alpha(alpha), check_fraction(confidence, "confidence")
+    check_rng(rng)
     setting, table = check_setting(probabilities, "lac", classes, name="probabilities")
     rows, label = read_rows(setting, table, None, "probabilities"), check_label(label, setting)
     (columns, certainty), answers = guesses(rows, label), read_answers(rows, y, classes)
-    certainty, wrong = ranked(certainty, columns != answers, check_rng(rng))
+    certainty, wrong = ranked(certainty, columns != answers)
 
     n = len(rows)
     ends = np.flatnonzero(np.diff(certainty, append=-1)) + 1  # the counts that a threshold can give

@@ -12,6 +12,8 @@ import reference
 from fastcore.nbio import mk_cell, new_nb
 from nbdev.processors import FilterDefaults
 
+from cpopda.conformal.beyond.online import DOUBTS
+
 LISTED = list(pages.listed(pages.sidebar()))
 
 
@@ -58,6 +60,27 @@ def test_every_term_and_method_has_an_anchor():
     for address in addresses.values():
         page, anchor = re.fullmatch(r"reference/(\w+)\.html#(.+)", address).groups()
         assert re.search(rf"\{{#{anchor}[ }}]", text[page]), address
+
+
+def test_the_reference_lists_every_doubt_code():
+    source = "".join(x.read_text("utf-8") for x in (pages.NBS.parent / "cpopda").rglob("*.py"))
+    # The first argument is a code, or a choice between two.
+    calls = re.findall(r'\bDoubt\(\s*"(\w+)"(?: if \w+ else "(\w+)")?', source)
+    raised = {code for call in calls for code in call if code} | set(DOUBTS)
+    listed = re.findall(r"^\| `(\w+)` \|", reference.doubt_codes(), re.MULTILINE)
+    assert sorted(listed) == sorted(raised), "list each code in nbs/base/09_doubts.ipynb"
+
+
+@pytest.mark.parametrize("page", ["how_to/00_which_call.ipynb", "how_to/09_which_method.ipynb"])
+def test_an_overview_leads_to_each_call_of_its_half(page):
+    half = "tuning" if "which_call" in page else "conformal"
+    calls = {
+        name
+        for name, item in reference.public().items()
+        if item.__module__.split(".")[1] == half and reference.parameters(item) and name.islower()
+    }
+    text = "\n".join(pages.prose(page))
+    assert {name for name in calls if f"`{name}`" not in text} == set()
 
 
 @pytest.mark.parametrize("folder", ["studies", "how_to"])

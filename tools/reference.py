@@ -4,6 +4,7 @@ import argparse
 import doctest
 import functools
 import inspect
+import json
 import os
 import re
 import shutil
@@ -192,6 +193,13 @@ def first_line(item: Any) -> str:
     return re.split(r"(?<=\.) |\n", item.__doc__)[0]
 
 
+def doubt_codes() -> str:
+    """Return the tables of codes, from the notebook that defines a doubt."""
+    cells = json.loads((OUTPUT.parent / "base" / "09_doubts.ipynb").read_text("utf-8"))["cells"]
+    (text,) = ("".join(x["source"]) for x in cells if x["source"][:1] == ["## The codes\n"])
+    return text[text.index("\n|") :]
+
+
 def pages() -> dict[str, str]:
     """Return the text of each page."""
     blocks = {"index": ["---\ntitle: Index of names\norder: 0\n---"]}
@@ -214,6 +222,14 @@ def pages() -> dict[str, str]:
             call(member, value),
             markdown(value),
         ]
+    blocks["index"] += [
+        "## Doubt codes {#doubt-codes}",
+        "Each of a result's `.doubts` is a sentence with a short `.code`. The sentence may be "
+        "reworded in a later release, so a program should test the code, as in "
+        '`"drift" in [doubt.code for doubt in result.doubts]`. The `GuaranteeWarning` that '
+        "announces a doubt lists it in `.codes`, and `to_dict` and `--json` in `doubt_codes`.",
+        doubt_codes(),
+    ]
     os.environ |= {"COLUMNS": "90", "NO_COLOR": "1"}
     blocks["6_command_line"] = [
         "---\ntitle: Commands and flags\n---",

@@ -75,21 +75,34 @@ def approximate(name, m, n_cal, alpha, least=0.85, **more):
     return judged(work, truth, intervals, points, least)
 
 
-def compared(names, m, n_cal, alpha):
-    """Judge the first pair's interval, and count the runs in which every pair's holds."""
-    cases = {name: populations()[name] for name in names}
+def compared(cases, m, n_cal, alpha):
+    """Count the runs in which every pair's interval holds, and those that carry a doubt."""
     truths = {name: expected_size(p, y, n_cal, alpha, **o) for name, (p, y, o) in cases.items()}
-    _, y, options = cases[names[0]]
+    _, y, options = next(iter(cases.values()))
     options = {**options, "score": {name: case[2]["score"] for name, case in cases.items()}}
-    held = 0
+    runs = []
     for rows in np.random.default_rng(m).integers(len(y), size=(RUNS * 2 // 3, m)):
         models = {name: case[0][rows] for name, case in cases.items()}
         result = cpopda.compare_sizes(models, y[rows], n_cal=n_cal, alpha=alpha, **options)
-        gaps = [result.difference(*pair) for pair in itertools.combinations(names, 2)]
-        held += all(gap.lower <= truths[gap.a] - truths[gap.b] <= gap.upper for gap in gaps)
-    work = f"`compare_sizes` of {'; '.join(names)}, {m:,} rows, n_cal {n_cal:,}, alpha {alpha}"
-    share = held / (RUNS * 2 // 3)
-    return Row(work, "", "", f"all pairs hold {share:.0%}", "85%", share >= 0.85)
+        gaps = [result.difference(*pair) for pair in itertools.combinations(cases, 2)]
+        held = all(gap.lower <= truths[gap.a] - truths[gap.b] <= gap.upper for gap in gaps)
+        runs.append([held, bool(result.doubts), held or bool(result.doubts)])
+    held, doubted, either = np.mean(runs, axis=0)
+    work = f"`compare_sizes` of {'; '.join(cases)}, {m:,} rows, n_cal {n_cal:,}, alpha {alpha}"
+    result = f"all pairs hold {held:.0%}, and {doubted:.0%} carry a doubt"
+    return Row(work, "", "", result, "85% hold or doubt", either >= 0.85)
+
+
+def hard_comparisons():
+    """Try heavy-tailed errors, and error rates on either side of alpha under the 0-1 score."""
+    rng, y = np.random.default_rng(0), np.zeros(100_000, int)
+    errors = {"lognormal": rng.lognormal(size=len(y)), "normal errors": rng.normal(size=len(y))}
+    heavy = {name: (x, y, {"score": "absolute"}) for name, x in errors.items()}
+    yield from (compared(heavy, m, 9, 0.1) for m in (200, 1000))
+    options = {"score": "zero_one", "classes": range(10)}
+    for rates, n_cal in [((0.07, 0.13), 100), ((0.03, 0.05), 100), ((0.07, 0.13), 500)]:
+        cases = {f"0-1, {x:.0%} wrong": (1 * (rng.random(len(y)) < x), y, options) for x in rates}
+        yield compared(cases, 200, n_cal, 0.1)
 
 
 def run() -> list[Row]:
@@ -98,11 +111,12 @@ def run() -> list[Row]:
     rows += [approximate(name, 200, 100, 0.1) for name in populations()]
     rows += [approximate(name, 100, 500, 0.02, 0) for name in ("MNIST, LAC", "Housing, absolute")]
     rows.append(approximate("MNIST, LAC", 2500, 500, 0.1, strata="class"))
-    rows.append(compared(["MNIST, LAC", "MNIST, APS"], 1000, 500, 0.1))
-    rows.append(
-        compared(["Housing, absolute", "Housing, normalized", "Housing, cqr"], 300, 200, 0.1)
-    )
-    return rows
+    for names, *setting in [
+        (["MNIST, LAC", "MNIST, APS"], 1000, 500),
+        (["Housing, absolute", "Housing, normalized", "Housing, cqr"], 300, 200),
+    ]:
+        rows.append(compared({name: populations()[name] for name in names}, *setting, 0.1))
+    return [*rows, *hard_comparisons()]
 
 
 if __name__ == "__main__":

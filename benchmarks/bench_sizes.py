@@ -5,7 +5,7 @@ import math
 import warnings
 from functools import partial
 
-from harness import Row, faster, megabytes, memory, seconds, table, within
+from harness import Row, duration, faster, megabytes, memory, seconds, table, within
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -177,12 +177,12 @@ def approximate(probabilities, y):
     return cpopda.size_curve(probabilities, y, score="lac").approximate(500, 0.1)
 
 
-def compare(probabilities, y):
+def compare(probabilities, y, n_cal=500, strata=None):
     models, scores = (
         dict.fromkeys("ab", probabilities),
         {"a": "lac", "b": cpopda.LAC(nonempty=True)},
     )
-    return cpopda.compare_sizes(models, y, n_cal=500, alpha=0.1, score=scores)
+    return cpopda.compare_sizes(models, y, n_cal=n_cal, alpha=0.1, score=scores, strata=strata)
 
 
 def resampling():
@@ -205,8 +205,30 @@ def resampling():
         yield within(f"{name}, 100,000 rows, 10 classes", more, ours, "10,000 rows", 15)
 
 
+def by_class():
+    rows = classifier_output(10_000, 1000, 0)
+    warnings.simplefilter("ignore", cpopda.GuaranteeWarning)  # each class has few rows
+    _solve.cache_clear()
+    cases = {
+        "Make and print a `size_curve`": lambda: str(
+            cpopda.size_curve(*rows, score="lac", strata="class")
+        ),
+        "`compare_sizes` of two": lambda: str(compare(*rows, 20_000, "class")),
+    }
+    for name, work in cases.items():
+        took, work = seconds(work, 1), f"{name} by class, 10,000 rows, 1,000 classes"
+        yield Row(work, duration(took), "", "", "under 5 s", took < 5)
+
+
 def run() -> list[Row]:
-    return [*curves(), *resampling(), *focused_widths(), *housing_widths(), *mnist_widths()]
+    return [
+        *curves(),
+        *resampling(),
+        *by_class(),
+        *focused_widths(),
+        *housing_widths(),
+        *mnist_widths(),
+    ]
 
 
 if __name__ == "__main__":

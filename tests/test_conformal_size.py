@@ -95,7 +95,7 @@ def test_unbounded_scores_get_the_true_trivial_answer():
     assert size_curve(0 * y, y, score="absolute", statistic="median").upper(100, 0.1) < 5
     scaled = size_curve(np.c_[0 * y, rng.uniform(1, 2, 500)], y, score="normalized", statistic=0.9)
     assert 0.6 < scaled.lower(100, 0.1) / scaled.point(100, 0.1) < 1
-    assert scaled.upper(100, 0.1) == np.inf and "finite bounds" in repr(scaled)
+    assert scaled.upper(100, 0.1) == np.inf and "finite bounds" in " ".join(repr(scaled).split())
     assert "no upper limit" in mean.plot().get_legend().get_texts()[-1].get_text()
 
 

@@ -5,6 +5,7 @@ import math
 import pickle
 import warnings
 
+import landscapes
 import numpy as np
 import pytest
 from helpers import assert_rate, study_file
@@ -63,6 +64,16 @@ def test_it_covers_when_the_peak_is_far_away(dimensions, landscape):
     scores = landscape((rng.uniform(-1, 1, (50_000, dimensions)) ** 2).sum(axis=1))
     truth = np.quantile(scores, 0.5 ** (1 / 150))
     assert covered(scores[:4800].reshape(100, 48), 150, truth) >= 70
+
+
+def test_it_covers_on_landscapes_that_played_no_part_in_its_design():
+    hits = []
+    for name in landscapes.UNSEEN:
+        scores = landscapes.scores_of(name, 30_000)
+        truth = np.quantile(scores, 0.5 ** (1 / 150))
+        hits.append(covered(scores[:960].reshape(20, 48), 150, truth))
+    assert_rate(min(hits), 20, 0.7, side="at_least")
+    assert_rate(sum(hits), 12 * 20, 0.8, side="at_least")
 
 
 def test_it_covers_a_ceiling_at_a_large_budget():

@@ -230,7 +230,7 @@ def test_an_approximate_interval_covers_about_as_often_as_it_says():
     assert np.mean(spans) == pytest.approx(2 * stats.norm.ppf(0.8) * np.std(points), rel=0.2)
     assert curve.upper(49, 0.2) == np.inf and f"{high:.3f}]" in curve.to_text(n_cal=49, alpha=0.2)
     assert curve.approximate([3, 49], 0.2)[1].tolist() == pytest.approx([np.inf, high])
-    with pytest.warns(GuaranteeWarning, match="needs about 2,000 held-out rows"):
+    with pytest.warns(GuaranteeWarning, match="needs about 2,053 held-out rows"):
         curve.approximate(500, 0.01)
 
 
@@ -303,6 +303,13 @@ def test_a_curve_from_format_1_works_without_resampling():
         curve.approximate(100, 0.2)
 
 
+@pytest.mark.parametrize("options", [{}, {"focus": [(300, 0.1)]}, {"statistic": "median"}])
+def test_a_summary_gives_the_size_first_and_few_words_after_the_table(options):
+    curve = size_curve(*DIGITS, score="lac", **options)
+    finding, _, *rest = curve.to_text(n_cal=300, alpha=0.1).split("\n\n")
+    assert f"about {curve.point(300, 0.1):.4f}" in finding and len(" ".join(rest).split()) <= 60
+
+
 def test_a_bound_converts_at_any_settings():
     options = {"score": "zero_one", "beta": 0.5}
     bound = cpopda.size_bound(*DIGITS, n_cal=50, alpha=0.2, **options)
@@ -338,6 +345,32 @@ def test_equal_candidates_rarely_differ_in_any_pair():
         pairs = compare_sizes(models, np.zeros(70), **options).to_dict()["differences"]
         alarms += any(not pair["lower"] <= 0 <= pair["upper"] for pair in pairs)
     assert_rate(alarms, 30, 0.3)
+
+
+def test_a_comparison_of_heavy_tails_at_the_largest_score_has_a_doubt():
+    errors = dict(zip("ab", np.random.default_rng(0).lognormal(size=(2, 200)), strict=True))
+    with pytest.warns(GuaranteeWarning, match="needs about 860 held-out rows"):
+        result = compare_sizes(errors, np.zeros(200), n_cal=9, alpha=0.1, score="absolute")
+    assert [doubt.code for doubt in result.doubts] == ["few_rows"]
+
+
+def test_a_comparison_of_zero_one_scores_covers_or_doubts():
+    """Error rates on either side of alpha give the largest gap, which samples rarely reach."""
+    rng, rates, y, hits = np.random.default_rng(0), np.array([0.13, 0.07]), np.zeros(200), 0
+    truth = 9 * stats.binom.sf(9, 100, rates) @ [1, -1]
+    options = {"alpha": 0.1, "score": "zero_one", "classes": range(10)}
+    for _ in range(150):
+        models = dict(zip("ab", 1 * (rng.random((200, 2)) < rates).T, strict=True))
+        gap = compare_sizes(models, y, n_cal=100, **options).difference("a", "b")
+        hits += gap.lower <= truth <= gap.upper
+    assert_rate(hits, 150, 0.9, side="at_least")
+    twins = {"a": models["a"], "b": models["a"] ^ (np.arange(200) < 3)}
+    for given, n_cal, cause in [
+        (models, 500, "fewer rows than n_cal"),
+        (twins, 100, "only 3 rows"),
+    ]:
+        with pytest.warns(GuaranteeWarning, match=cause):
+            assert compare_sizes(given, y, n_cal=n_cal, **options).doubts
 
 
 def test_pairing_separates_what_separate_intervals_cannot():

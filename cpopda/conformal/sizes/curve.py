@@ -304,17 +304,16 @@ class SizeCurve(SizeResult):
         columns += [size_text(table[end]) for end in Envelope._fields]
         more = f" and {self._n_holdout:,} without labels" if self._n_holdout else ""
         caption = [
-            f"The {statistic} sizes, in {self._setting.unit}, are from "
+            f"The points estimate {statistic} sizes, in {self._setting.unit}, from "
             f"{counted(len(self.scores), 'held-out row')}{more} ({name}).",
-            "The point is an estimate. The band from lower to upper is guaranteed, for every n_cal "
-            f"and alpha at once, with {percent(self.confidence)} confidence."
-            + " It is narrow only at the focus."
-            * bool(self.focus),
+            f"The {percent(self.confidence)} band is guaranteed for every setting at once"
+            + ", and narrow only at the focus" * bool(self.focus)
+            + "; the approximate interval is not guaranteed" * bool(self._sums)
+            + ".",
         ]
         if self._sums:
             ends = (size_text(table[f"approximate_{end}"]) for end in ("lower", "upper"))
             columns.append([f"[{low}, {high}]" for low, high in zip(*ends, strict=True)])
-            caption[1] += " The approximate interval comes from resampling, and is not guaranteed."
         return Summary(
             self._finding(table),
             ["n_cal", "alpha", *Envelope._fields, "approximate"][: len(columns)],
@@ -344,7 +343,7 @@ class SizeCurve(SizeResult):
         n_cal, alpha, setting, band = table["n_cal"], table["alpha"], self._setting, self._band
         notes = [*full_set_notes(n_cal, alpha), *strata_notes(self._strata, band, n_cal, alpha)]
         if setting.classes and (table["point"] < 1 - 1e-9).any():
-            notes.append("A size below 1 means that some sets are empty.")
+            notes.append("Sizes below 1 mean some empty sets.")
         if_exact = () if self._focus_ends is None else self._focus_ends[:, 2]
         focused = dict(zip(self.focus or (), if_exact, strict=True))
         notes += width_notes(setting, band, self.statistic, table, focused)

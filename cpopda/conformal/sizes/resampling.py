@@ -193,6 +193,6 @@ def too_few_rows(tables: Sequence[BlockSums], n_cal: Ints, alpha: Floats) -> lis
             "few_rows",
             f"At n_cal = {n_cal.ravel()[worst]:,} and alpha = {alpha[worst]:g}, an approximate "
             f"interval needs about {needed:,} held-out rows{where} {fewest:,}. It may be too "
-            "narrow: hold out more rows, or rely on a guaranteed band.",
+            "narrow, so hold out more.",
         )
     ]

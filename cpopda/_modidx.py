@@ -1786,8 +1786,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'cpopda/conformal/sizes/notes.py'),
                                               'cpopda.conformal.sizes.notes.why_conditional': ( 'conformal/sizes/notes.html#why_conditional',
                                                                                                 'cpopda/conformal/sizes/notes.py'),
-                                              'cpopda.conformal.sizes.notes.why_full': ( 'conformal/sizes/notes.html#why_full',
-                                                                                         'cpopda/conformal/sizes/notes.py'),
                                               'cpopda.conformal.sizes.notes.why_infinite': ( 'conformal/sizes/notes.html#why_infinite',
                                                                                              'cpopda/conformal/sizes/notes.py'),
                                               'cpopda.conformal.sizes.notes.why_wide': ( 'conformal/sizes/notes.html#why_wide',

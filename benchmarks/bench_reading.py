@@ -1,19 +1,28 @@
-"""Reading an export of 100,000 trials, beside pandas.read_csv on the same file."""
+"""Reading large files, beside pandas.read_csv and beside an earlier commit of cpopda."""
 
+import json
+import os
+import subprocess
+import sys
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
-from harness import Row, megabytes, memory, seconds, table, within
+from harness import Row, memory, seconds, table, within
 
 import numpy as np
 import pandas as pd
 
-import cpopda
-from cpopda.io.tables.sources import read_table
-
-EXPORTS = Path(__file__).resolve().parents[1] / "tests" / "data" / "exports"
+ROOT = Path(__file__).resolve().parents[1]
+EXPORTS = ROOT / "tests" / "data" / "exports"
+BASELINE = os.environ.get("CPOPDA_BASELINE", "b21f6e2")  # the commit of the last release
+TIMER = """
+import json, sys, time, cpopda
+for path, options, count in json.loads(sys.argv[1]):
+    start = time.process_time()
+    assert len(cpopda.read_trials(path, **options).costs) == count
+    print(time.process_time() - start)
+"""
 TRIALS = 100_000
 SOURCES = {
     "Optuna": ("optuna_random_max_mlp.csv", {"minimize": False}),
@@ -51,37 +60,59 @@ def enlarge(name: str, n: int, folder: Path) -> Path:
     return path
 
 
-def read_predictions(path: Path) -> None:
-    """Convert every column of a table, a batch at a time, as ``cpopda predict`` does."""
-    for batch in read_table(path).batches:
-        for name in batch.names:
-            batch.numbers(name)
+def python(version: Path, *arguments: object) -> tuple[str, float, float]:
+    """Run Python with the cpopda in a folder. Return its output, CPU seconds and peak megabytes."""
+    command = [sys.executable, "-W", "ignore", *map(str, arguments)]
+    with subprocess.Popen(command, cwd=version, stdout=subprocess.PIPE, text=True) as process:
+        output, (_, status, used) = process.stdout.read(), os.wait4(process.pid, 0)
+    assert status == 0, command
+    unit = 1e-6 if sys.platform == "darwin" else 1024e-6
+    return output, used.ru_utime + used.ru_stime, used.ru_maxrss * unit
 
 
-def run() -> list[Row]:
-    """Time each tracker's export, and how the time grows with the rows."""
+def predict_rows(folder: Path, earlier: Path) -> list[Row]:
+    """Time the whole command, start-up included, on a million rows and on a hundred."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.dirichlet(np.ones(10), 10_000)).add_prefix("p_")
+    frame["label"] = (frame * rng.random(frame.shape)).to_numpy().argmax(axis=1)
+    header, *lines = frame.to_csv(index=False).splitlines(keepends=True)
+    for count in (100, 1_000_000):
+        with (folder / f"{count}.csv").open("w") as file:
+            file.write(f"id,{header}")
+            file.writelines(f"r{row},{lines[row % len(lines)]}" for row in range(count))
+    saved, columns = folder / "saved.json", ["--target", "label", "--predictions", "p_*"]
+    calibrate = ["calibrate", folder / "100.csv", *columns, "--score", "lac", "-o", saved]
+    python(earlier, "-m", "cpopda", *calibrate)
     rows = []
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore", cpopda.GuaranteeWarning)
-        for tracker, (name, options) in SOURCES.items():
-            path = enlarge(name, TRIALS, Path(folder))
-            read = partial(cpopda.read_trials, **options)
-            assert len(read(path).scores) == len(read(path).costs) == TRIALS
-            ours, peer = seconds(partial(read, path), 3), seconds(partial(pd.read_csv, path), 3)
-            rows.append(within(f"Read {TRIALS:,} {tracker} trials", ours, peer, "read_csv", 10))
-            if tracker == "Optuna":
-                tenth = seconds(partial(read, enlarge(name, TRIALS // 10, Path(folder))))
-                rows.append(within("Ten times the rows", ours, tenth, "10,000 trials", 15))
-        path = Path(folder) / "predictions.csv"
-        chances = np.random.default_rng(0).dirichlet(np.ones(10), TRIALS)
-        pd.DataFrame(chances).add_prefix("p_").to_csv(path, index=False)
-        work, size = partial(read_predictions, path), path.stat().st_size / 1e6
-        ours, peer = seconds(work, 3), seconds(partial(pd.read_csv, path), 3)
-        rows.append(within(f"Read {TRIALS:,} rows of 10 probabilities", ours, peer, "read_csv", 20))
-        peak = memory("Peak memory for those rows", megabytes(work), 100)
-        rows.append(peak._replace(peer=f"the file: {size:.1f} MB"))
-    return rows
+    for count, repeats in [(100, 2), (1_000_000, 1)]:
+        predict = ["predict", saved, folder / f"{count}.csv", "--alpha", 0.1, "-o", folder / "out"]
+        (ours, peak), (before, peak_before) = (
+            min(python(version, "-m", "cpopda", *predict)[1:] for _ in range(repeats))
+            for version in (ROOT, earlier)
+        )
+        rows.append(within(f"`cpopda predict`, {count:,} rows", ours, before, "last release", 1.1))
+    row = memory("Peak memory of that command", peak, 1000)
+    return [*rows, row._replace(peer=f"last release: {peak_before:,.1f} MB")]
+
+
+def run(folder: Path) -> list[Row]:
+    """Time `predict`, each tracker's export, and how the time grows with the rows."""
+    archive = subprocess.check_output(["git", "archive", BASELINE, "cpopda"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    rows, last = [], predict_rows(folder, folder)  # first, since a child inherits our peak memory
+    files = [(*source, TRIALS) for source in SOURCES.values()]
+    files.append((*SOURCES["Optuna"], TRIALS // 10))
+    jobs = [(str(enlarge(name, n, folder)), options, n) for name, options, n in files]
+    outputs = (python(x, "-c", TIMER, json.dumps(jobs * 3))[0].split() for x in (ROOT, folder))
+    ours, before = (np.array(x, dtype=float).reshape(3, -1).min(axis=0) for x in outputs)
+    for tracker, (path, *_), own, earlier in zip(SOURCES, jobs, ours, before, strict=False):
+        peer = seconds(partial(pd.read_csv, path), 3)
+        rows.append(within(f"Read {TRIALS:,} {tracker} trials", own, peer, "read_csv", 10))
+        rows.append(within("The same", own, earlier, "last release", 1.1))
+    rows.append(within("Ten times the Optuna trials", ours[0], ours[-1], "10,000 trials", 15))
+    return rows + last
 
 
 if __name__ == "__main__":
-    print(table(run()))
+    with tempfile.TemporaryDirectory() as scratch:
+        print(table(run(Path(scratch))))

@@ -1935,6 +1935,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'cpopda/io/bytes/contents.py'),
                                           'cpopda.io.bytes.contents.Contents.read': ( 'io/1_bytes/contents.html#contents.read',
                                                                                       'cpopda/io/bytes/contents.py'),
+                                          'cpopda.io.bytes.contents.Contents.text': ( 'io/1_bytes/contents.html#contents.text',
+                                                                                      'cpopda/io/bytes/contents.py'),
                                           'cpopda.io.bytes.contents.TooLargeError': ( 'io/1_bytes/contents.html#toolargeerror',
                                                                                       'cpopda/io/bytes/contents.py'),
                                           'cpopda.io.bytes.contents.blocks': ( 'io/1_bytes/contents.html#blocks',

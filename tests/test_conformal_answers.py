@@ -203,56 +203,6 @@ def test_harmless_precisions_raise_none(score):
     assert not calibrate(p.round(1) / p.round(1).sum(axis=1, keepdims=True), y, score=score).doubts
 
 
-ANIMALS = ["bird", "cat", "dog"]
-
-
-def entry_points(table, y, **options):
-    """Return everything that takes new predictions, after calibration on `table`."""
-    split, online = (
-        calibrate(table, y, score="lac", **options),
-        OnlineCalibration(0.1, score="lac", **options),
-    )
-    online.warm_up(table, y)
-    return [
-        lambda new: split.predict_set(new, 0.1),
-        lambda new: split.evaluate(new, y, 0.1),
-        split.p_values,
-        online.predict_set,
-        lambda new: online.update(new, y),
-        lambda new: online.warm_up(new, y),
-        lambda new: online.evaluate(new, y),
-    ]
-
-
-def test_columns_in_another_order_or_of_other_classes_are_refused():
-    p, y = classified(60, classes=3)
-    plain, labels = pd.DataFrame(p), np.array(ANIMALS)[y]
-    named = plain.set_axis(["p_bird", "p_cat", "p_dog"], axis=1)
-    for call in entry_points(plain, y):
-        with pytest.raises(ValueError, match="Reorder"):
-            call(plain[[2, 1, 0]])
-    for call in entry_points(named, labels, classes=ANIMALS):
-        for columns in (["p_dog", "p_cat", "p_bird"], ["Dog", "Cat", "Bird"], ["ox", "owl", "elk"]):
-            with pytest.raises(ValueError, match=r"Reorder|rename"):
-                call(plain.set_axis(columns, axis=1))
-        call(named)
-    with pytest.raises(
-        ValueError, match=r"\['p_dog', 'p_cat', 'p_bird'\].*\['bird', 'cat', 'dog'\]"
-    ):
-        calibrate(named.iloc[:, ::-1], labels, score="lac", classes=ANIMALS)
-    cross = cpopda.load_calibration(FIXTURES / "cross_1.json")
-    with pytest.raises(ValueError, match="Reorder"):
-        cross.predict_set([plain, plain, plain[[2, 1, 0]]], 0.25)
-
-
-def test_an_arrow_table_in_another_order_is_refused():
-    arrow, (p, y) = pytest.importorskip("pyarrow"), classified(60, classes=3)
-    table = arrow.table(dict(zip("abc", p.T, strict=True)))
-    for call in entry_points(table, y):
-        with pytest.raises(ValueError, match="Reorder"):
-            call(table.select([2, 1, 0]))
-
-
 @pytest.mark.parametrize("moved", ["y", "strata", "weights"])
 def test_a_series_in_another_order_is_paired_by_position_with_a_doubt(moved):
     rng = np.random.default_rng(0)

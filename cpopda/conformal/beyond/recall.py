@@ -151,7 +151,7 @@ def control_recall(
     confidence = None if confidence is None else check_fraction(confidence, "confidence")
     table = check_label_table(probabilities, "probabilities")
     marks, columns = check_label_table(labels, "labels"), column_names(probabilities)
-    check_columns(labels, "labels", columns=columns or None)
+    check_columns(labels, "labels", columns=columns if hasattr(probabilities, "columns") else None)
     if marks.shape != table.shape or not len(table):
         raise ValueError(
             f"labels has shape {marks.shape} and probabilities {table.shape}. They must be equal, "

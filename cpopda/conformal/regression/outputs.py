@@ -296,7 +296,9 @@ def calibrate_outputs(
             "have several true labels, use cpopda.control_recall."
         )
     names, targets = check_columns(y, "y"), check_targets(y)
-    columns = check_columns(predictions, "predictions", columns=names or None)
+    columns = check_columns(
+        predictions, "predictions", columns=names if hasattr(y, "columns") else None
+    )
     setting = Setting(rule, None, UNBOUNDED, True, "fixed", columns)
     parts = zip(read_outputs(setting, predictions, targets.shape[1]), targets.T, strict=True)
     scores = np.column_stack([x.covering_scores(t, x.scores(x.answers(t))) for x, t in parts])

@@ -121,13 +121,14 @@ ADVICE = (
 def recurring(search: Search, results: Sequence[str | None], scores: Floats) -> dict[str, Ints]:
     """Number the values of each column that could be part of a design."""
     table, settings, columns = search.table, search.settings, {}
-    if len(table) > 10_000 and any(map(table.is_distinct, settings)):
+    is_long = len(table) > 10_000 and bool(settings)
+    if is_long and any(map(table.is_distinct, settings)):
         return {}
-    for name in dict.fromkeys([*settings, *table.usable[:200]]):
+    for name in settings if is_long else dict.fromkeys([*settings, *table.usable[:200]]):
         if name not in (*results, search.state):
             cells = table.cells(name)
             column = numbered(cells.tolist() if cells.dtype.kind in "iub" else map(str, cells))
-            if 0 < column.max() < len(table) - 1:  # worth tidying
+            if 0 < column.max() < len(table) - 1 and (name in settings or recurs(column)):
                 firsts = np.unique(column, return_index=True)[1]
                 column = numbered(to_texts(cells[firsts]))[column]
                 is_own = not settings or name in (*settings, search.ids)

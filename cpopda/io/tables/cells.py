@@ -99,7 +99,8 @@ def decimal_mark(cells: Iterable[Any]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 # %% ../../../nbs/io/2_tables/01_cells.ipynb #74609be9
-FLAGS = {"true": 1.0, "false": 0.0, "": math.nan}
+FLAGS = dict.fromkeys(["true", "yes", "pass", "passed"], 1.0)
+FLAGS |= dict.fromkeys(["false", "no", "fail", "failed"], 0.0)
 
 
 def one_number(cell: Any, row: int, mark: str | None, sure: bool) -> float:
@@ -135,8 +136,8 @@ def to_numbers(
         if not "".join(items).encode().translate(None, f"0123456789{point}eE+- NnAa".encode()):
             plain = [text.replace(",", ".") for text in items] if mark == "," else items
             return np.array([math.nan if text in ("", "-") else float(text) for text in plain])
-    if flags and (words := [tidy(x).lower() for x in items]) and set(words) <= FLAGS.keys():
-        return np.array([FLAGS[word] for word in words])
+    if flags and (words := [tidy(x).lower() for x in items]) and set(words) <= {"", *FLAGS}:
+        return np.array([FLAGS.get(word, math.nan) for word in words])
     if own := decimal_mark(items):
         mark, sure = own, True
     values = np.array([one_number(cell, row, mark, sure) for row, cell in enumerate(items)], float)

@@ -475,7 +475,8 @@ def best_of_curve(
     confidence = check_fraction(confidence, "confidence")
     if ranked_by is not None and keep == "worst":
         raise ValueError("ranked_by= keeps the ranker's pick, so leave out keep='worst'.")
-    check_columns(ranked_by, "ranked_by", columns=column_names(scores) or None)
+    if hasattr(scores, "columns"):
+        check_columns(ranked_by, "ranked_by", columns=column_names(scores))
     if problems is not None:
         check_paired(scores=scores, problems=problems, ranked_by=ranked_by)
     attempts = read_attempts(scores, problems, "scores")

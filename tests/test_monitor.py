@@ -133,6 +133,16 @@ def test_each_pair_of_options_counts_the_sets_that_were_served(options):
     assert monitor.batches == ({"monday": (1, 1000)} if "batch_id" in options else {})
 
 
+@pytest.mark.parametrize("options", [{}, {"confidence": 0.5}, {"confidence": 0.999}])
+def test_a_run_of_errors_rings_when_the_bet_first_pays_enough(options):
+    monitor = Monitor(control_precision([[1, 0]] * 100, [0] * 100, 0.1), 0.1, **options)
+    monitor.update([[1, 0]] * 40, [1] * 40)
+    gains, t = np.array([[1.25 / 1.025], [2 / 1.1], [4 / 1.3]]), np.arange(40)
+    weights = 5000 / (5000 + t) - 5000 / (5001 + t)
+    wealth = np.array([[0.25, 0.5, 0.25] @ gains ** (n - t[:n]) @ weights[:n] for n in t])
+    assert monitor.alarm_at == np.argmax(wealth >= 1 / (1 - options.get("confidence", 0.95)))
+
+
 def test_batches_saving_and_pickling_change_nothing(tmp_path):
     rng = np.random.default_rng(0)
     groups, y = rng.integers(2, size=4000), rng.random(4000) * np.repeat([1, 1.4], [3500, 500])
@@ -207,6 +217,8 @@ def test_an_unknown_group_gets_full_sets(tmp_path):
     monitor.plot()
     assert cpopda.load_calibration(tmp_path / "m.json").recent_size == np.inf
     assert monitor.to_frame().rows.tolist() == [2, 0]
+    monitor.update([0], [0.5], strata=["a"])
+    assert [doubt.code for doubt in monitor.doubts] == ["unseen_groups"]
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,10 @@ def run_precision(arguments: Namespace) -> Report:
         label, classes = arguments.label, rows["classes"]
         if label is not None and (label := known_names([label], classes).get(label)) is None:
             raise ValueError(f"--label must be one of the classes: {listing(classes)}.")
-        options = picked(arguments, "alpha", "confidence") | {"classes": classes, "label": label}
-        control = control_precision(rows["predictions"], rows["y"], **options)
+        options = picked(arguments, "alpha", "confidence")
+        control = control_precision(
+            rows["predictions"], rows["y"], classes=classes, label=label, **options
+        )
     control = renamed(control, as_values(classes), tuple(columns))
     report = report_of(control, control.plot)
     if arguments.output is None:

@@ -83,11 +83,18 @@ class Watch(Stored):
             alarm_at, changed_at = int(numbers[rung[0]]), int(starts[peaks.argmax()])
         peaks, starts = likeliest(len(missed))
         recent = self.recent + "".join("01"[miss] for miss in missed[-RECENT:].tolist())
-        return Watch(
-            *(self.alpha, self.limit, self.n_cal, self.chance),
-            *(self.rows + len(missed), int(misses[-1]), alarm_at, changed_at, recent[-RECENT:]),
-            *(float(fit[-1]), float(evidence[-1])),
-            *(tuple(x.tolist()) for x in (sums[:, -1], peaks, starts)),
+        return replace(
+            self,
+            rows=self.rows + len(missed),
+            misses=int(misses[-1]),
+            alarm_at=alarm_at,
+            changed_at=changed_at,
+            recent=recent[-RECENT:],
+            fit=float(fit[-1]),
+            evidence=float(evidence[-1]),
+            sums=tuple(sums[:, -1].tolist()),
+            peaks=tuple(peaks.tolist()),
+            starts=tuple(starts.tolist()),
         )
 
     def encode(self) -> dict[str, Any]:

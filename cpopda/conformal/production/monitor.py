@@ -244,6 +244,12 @@ class Monitor(Saved, version=1):
         if rows.unforeseen(answers).any():  # `test_answers` has warned
             text = "Some answers were outside the classes or the bounds, and counted as misses."
             doubts += (Doubt("unforeseen", text),)
+        if strata is not None and (members < 0).any():  # `marked` has warned
+            text = (
+                "Some rows were in groups that calibration never saw. Their sets are full, so they "
+                "count as covered and can raise no alarm. Check whether a group was renamed."
+            )
+            doubts += (Doubt("unseen_groups", text),)
 
         numbers, watches = self.n + 1 + np.arange(len(rows)), list(self._watches)
         watches[0] = watches[0].after(missed[judged], numbers[judged])

@@ -116,7 +116,7 @@ def size_cap(part: Part, upper_tail: Floats) -> float:
     caps = setting.unclipped_size(part.ordered) if caps is None else caps
     if caps is None:
         return most
-    return tail_sum(upper_tail, np.append(caps.clip(max=most), most), upper=True)
+    return float(tail_sum(upper_tail, np.append(caps.clip(max=most), most), upper=True))
 
 # %% ../../../nbs/conformal/sizes/06_focus.ipynb #f26c8404
 OUTSIDE_FOCUS, MOST_SETTINGS = 0.02, 100

@@ -221,7 +221,7 @@ class Forecast(Curve):
         chance += f", assuming that {NO_RECORD_PRUNED}" * self._has_pruned
         advice = ["If the metric has a best possible value, pass bounds."] * math.isinf(self._room)
         return Summary(
-            self._finding(100 if budgets is None else table["budgets"].max(initial=0) - n),
+            self._outlook(100 if budgets is None else table["budgets"].max(initial=0) - n),
             ["budget", f"{level} interval", "kind", "estimate", "more trials", "chance", "gain"],
             rows,
             [*advice, *self.notes],
@@ -233,7 +233,7 @@ class Forecast(Curve):
             ],
         )
 
-    def _finding(self, more: float) -> str:
+    def _outlook(self, more: float) -> str:
         """Say what `more` further trials would gain, or 100 if that is not a positive number."""
         more, score = more if more > 0 else 100, format_numbers(np.array(self.best))
         best = f"best {self.metric or 'score'} of these {self._beyond.n:,}, {score}"

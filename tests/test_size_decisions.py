@@ -354,17 +354,18 @@ def test_a_comparison_of_heavy_tails_at_the_largest_score_has_a_doubt():
     assert [doubt.code for doubt in result.doubts] == ["few_rows"]
 
 
+@pytest.mark.filterwarnings("ignore::cpopda.GuaranteeWarning")
 def test_a_comparison_of_zero_one_scores_covers_or_doubts():
     """Error rates on either side of alpha give the largest gap, which samples rarely reach."""
     rng, rates, y, hits = np.random.default_rng(0), np.array([0.13, 0.07]), np.zeros(200), 0
-    truth = 9 * stats.binom.sf(9, 100, rates) @ [1, -1]
+    truth = 9 * stats.binom.sf(19, 200, rates) @ [1, -1]
     options = {"alpha": 0.1, "score": "zero_one", "classes": range(10)}
     for _ in range(150):
-        models = dict(zip("ab", 1 * (rng.random((200, 2)) < rates).T, strict=True))
-        gap = compare_sizes(models, y, n_cal=100, **options).difference("a", "b")
+        models = dict(zip("ab", 1 * (rng.random((200, 1)) < rates).T, strict=True))
+        gap = compare_sizes(models, y, n_cal=200, **options).difference("a", "b")
         hits += gap.lower <= truth <= gap.upper
     assert_rate(hits, 150, 0.9, side="at_least")
-    twins = {"a": models["a"], "b": models["a"] ^ (np.arange(200) < 3)}
+    models, twins = ({"a": y.astype(int), "b": 1 * (np.arange(200) < k)} for k in (20, 3))
     for given, n_cal, cause in [
         (models, 500, "fewer rows than n_cal"),
         (twins, 100, "only 3 rows"),

@@ -118,6 +118,8 @@ def search_faults(page: Page, origin: str) -> Iterator[str]:
 
 def main(site: Path) -> int:
     """Check the site, print each fault, and return the exit status."""
+    if not (site / "index.html").is_file():
+        sys.exit(f"There is no site in {site}. Build it with `make docs`.")
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chrome")
     if not chromium:
         sys.exit("This needs Chromium on PATH, or its path in CHROMIUM.")
@@ -153,7 +155,7 @@ def main(site: Path) -> int:
         ]
         faults += [*link_faults(site, origin, pages), *search_faults(page, origin)]
     print(*faults, f"Opened {len(pages)} pages, and found {len(faults)} faults.", sep="\n")
-    return bool(faults) or not pages
+    return bool(faults)
 
 
 if __name__ == "__main__":

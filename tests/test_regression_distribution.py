@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from helpers import DATA, assert_rate
 from matplotlib import pyplot as plt
+from matplotlib.colors import same_color
 from pairs import each_pair
 from scipy import stats
 
@@ -178,11 +179,32 @@ def test_version_1_loads_for_good():
     assert np.allclose(logs.quantile([100], [0.2, 0.8]), [[50, 400]])
 
 
-def test_plots_show_the_numbers():
-    found = predictive_distribution(CENTRE[OLD], Y[OLD], strata=GROUPS[OLD])
-    x, heights = found.plot_row(5, group="a").lines[0].get_data()
-    assert (heights == found.cdf([5], [x], strata=["a"])[0]).all() and np.ptp(heights) > 0.95
-    ax = found.plot_check(CENTRE[NEW], Y[NEW] + 1, found.plot(), strata=GROUPS[NEW])
-    below = Y[NEW] + 1 <= found.quantile(CENTRE[NEW], 0.5, strata=GROUPS[NEW])
-    assert ax.lines[-1].get_ydata()[49] == pytest.approx(100 * (below.mean() - 0.5))
+LOOKS = {"ax": ["given"], "label": ["mine"], "color": ["red"]}
+
+
+def drawn(method, options, *arguments):
+    """Return a distribution and the line that its method drew, whose looks are checked."""
+    groups = GROUPS[OLD] if {"group", "strata"} & set(options) else None
+    found = predictive_distribution(CENTRE[OLD], Y[OLD], strata=groups)
+    given = {"ax": found.plot()} if "ax" in options else {}
+    ax = getattr(found, method)(*arguments, **options | given)
+    line = ax.lines[-1]
+    assert given.get("ax", ax) is ax
+    assert ("mine" in ax.get_legend_handles_labels()[1]) == ("label" in options)
+    assert same_color(line.get_color(), "red") == ("color" in options)
     plt.close("all")
+    return found, *line.get_data()
+
+
+@each_pair(cpopda.PredictiveDistribution.plot_row, group=["a"], **LOOKS)
+def test_plot_row_shows_the_cdf(options):
+    found, x, heights = drawn("plot_row", options, 5)
+    strata = ["a"] if "group" in options else None
+    assert (heights == found.cdf([5], [x], strata=strata)[0]).all() and np.ptp(heights) > 0.95
+
+
+@each_pair(cpopda.PredictiveDistribution.plot_check, strata=[GROUPS[NEW]], **LOOKS)
+def test_plot_check_shows_the_gaps(options):
+    found, _, gaps = drawn("plot_check", options, CENTRE[NEW], Y[NEW] + 1)
+    below = Y[NEW] + 1 <= found.quantile(CENTRE[NEW], 0.5, strata=options.get("strata"))
+    assert gaps[49] == pytest.approx(100 * (below.mean() - 0.5))

@@ -46,10 +46,10 @@ def test_options(options):
 def test_joint_coverage_is_exact_even_with_few_rows_and_many_outputs():
     """Scales taken from the calibration rows themselves would cover far less here."""
     rng, hits = np.random.default_rng(0), 0
-    for y in rng.standard_t(3, size=(500, 13, 6)):
+    for y in rng.standard_t(3, size=(300, 20, 12)):
         found = calibrate_outputs(0 * y[1:], y[1:], rng=rng)
-        hits += covered(found, 0 * y[:1], y[:1], 0.3).all()
-    assert_rate(hits, 500, 0.7)
+        hits += covered(found, 0 * y[:1], y[:1], 0.25).all()
+    assert_rate(hits, 300, 0.75)
 
 
 def test_repeated_answers_are_not_lost_to_rounding():

@@ -88,10 +88,10 @@ class Composite(Stored, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Return the predictions that the calibration takes, in the target's units."""
         if self.learned:
-            return self._undone(self.learned.around(X, self._inner(X)), self.rule)
+            return self._undone(self.learned.around(X, self._inner(X)))
         if self.difficulty is not None:  # a fitted model of the scale
             return np.column_stack([self.point(X), self.difficulty.predict(X)])
-        return self._raw(X) if self.prefit else self._undone(self._raw(X), self.rule)
+        return self._raw(X) if self.prefit else self._undone(self._raw(X))
 
     def point(self, X: Any) -> Floats:
         """Return the models' own prediction of the target."""
@@ -123,9 +123,8 @@ class Composite(Stored, BaseEstimator):  # type: ignore[misc]
     def _logs(self, values: Floats, name: str) -> Floats:
         return self.rule.logs(values, name) if isinstance(self.rule, LogScale) else values
 
-    @staticmethod
-    def _undone(predictions: Floats, rule: IntervalScore) -> Floats:
-        return rule.from_logs(predictions) if isinstance(rule, LogScale) else predictions
+    def _undone(self, found: Floats) -> Floats:
+        return self.rule.from_logs(found) if isinstance(self.rule, LogScale) else found
 
     def _out_of_fold(self, X: Any, y: Floats, params: dict[str, Any]) -> Floats:
         found = np.empty(len(y))

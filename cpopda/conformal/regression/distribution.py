@@ -213,7 +213,8 @@ class PredictiveDistribution(Saved, version=1):
         """Draw the share of test rows at or below each quantile, and return the Axes.
 
         The 90% band allows for luck in the test rows, at every level at once. Draw `plot` on the
-        same Axes: a gap between the two bands suggests that the data have changed.
+        same Axes: a gap between the two bands suggests that the data have changed. Answers that
+        often equal their quantile, as counts do, also lift this line.
         """
         rows, members = self._read(predictions, strata, y=y)
         answers = rows.test_answers(y)

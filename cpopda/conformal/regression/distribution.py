@@ -243,11 +243,13 @@ class PredictiveDistribution(Saved, version=1):
         known = self._upper.ordered.part(members[0])[0]
         ends = np.quantile(known, [0.002, 0.998])
         span = targets_at(rows.score, rows.predictions.repeat(2, axis=0), ends)
-        x = np.linspace(*span + np.array([-1, 1]) * (np.ptp(span) / 10 or 1), 500)
-        words = {"xlabel": "x", "ylabel": "chance of an answer of at most x", "corner": "best"}
+        x = span.mean() + np.linspace(-0.6, 0.6, 500) * (np.ptp(span) or 1)
+        words: dict[str, Any] = {"xlabel": "x", "ylabel": "chance of an answer of at most x"}
         label = label or f"prediction {rows.given.flat[0]:,.6g}"
         heights = [self.cdf(row, [x], strata=strata)[0]]
-        ax = draw_curve(ax, x, heights, label=label, steps=True, color=color, **words)
+        ax = draw_curve(
+            ax, x, heights, label=label, steps=True, color=color, corner="best", **words
+        )
         return show_doubts(ax, self.doubts)
 
     def _draw(self, ax: "Axes | None", sides: list[Floats], label: str, color: Any) -> "Axes":

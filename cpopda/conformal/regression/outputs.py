@@ -309,6 +309,6 @@ def calibrate_outputs(
     else:
         shuffled = generator.permutation(scores)
         ranked = joint_thresholds(*np.split(shuffled, [scaling_count(len(scores))]))
-    outputs = names or columns or tuple(range(targets.shape[1]))
+    outputs: tuple[Any, ...] = names or columns or (*range(targets.shape[1]),)
     doubts = raised(order_doubt(predictions=predictions, y=y))
     return OutputCalibration(outputs, joint, setting, ranked, doubts)

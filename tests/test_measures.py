@@ -7,6 +7,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_rate
 from pairs import each_pair
@@ -82,6 +83,24 @@ def test_the_chance_of_a_win_is_covered(a, b, n, m, k):
         for x, y in zip(rng.choice(a, (runs, n)), rng.choice(b, (runs, m)), strict=True)
     )
     assert_rate(sum(x.lower <= truth <= x.upper for x in found), runs, 0.94, side="at_least")
+
+
+@pytest.mark.parametrize(("n", "m"), [(4, 4), (5, 5), (20, 20), (60, 7), (7, 60)])
+def test_it_is_covered_when_one_model_never_varies(n, m):
+    """The wins are then binomial, which is the least favourable case, and can be summed exactly."""
+    found = [wins(np.zeros(n), np.where(np.arange(m) < i, -1.0, 1)) for i in range(m + 1)]
+    lower, _, upper, _ = np.transpose(found)
+    truths = np.linspace(0.001, 0.999, 999)[:, None]
+    held = stats.binom.pmf(np.arange(m + 1), m, truths) * ((lower <= truths) & (truths <= upper))
+    assert held.sum(axis=1).min() >= 0.92
+
+
+def test_scores_with_a_named_index_are_paired_by_it():
+    old = pd.Series(np.arange(12.0), pd.Index(range(12), name="seed"))
+    paired = {"measure": "wins", "paired": True}
+    assert gap(old[::-1] + 0.5, old, 1, **paired).p_value == pytest.approx(1 / 4096)
+    with pytest.raises(ValueError, match="same key more than once"):
+        gap(old.rename({1: 0}) + 1, old.rename({1: 0}), 1, **paired)
 
 
 def test_it_is_about_as_powerful_as_mann_whitney_and_finds_the_lead_on_mnist():

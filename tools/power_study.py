@@ -32,6 +32,7 @@ SHAPES = {
     "unequal spreads": (NORMAL / 10 + 1, NORMAL),
     "skewed": (0.4 - np.log(LEVELS), -np.log(LEVELS)),
     "heavy ties": (np.round(NORMAL + 0.7), np.round(NORMAL)),
+    "rare crashes": (np.where(np.arange(1000) % 10, NORMAL + 2, -80), NORMAL),
     "rare, excellent": (NORMAL + 1, np.where(np.arange(1000) % 25, NORMAL, 4)),
 }
 DESIGNS = [(5, 5, 1), (8, 30, 1), (20, 20, 1), (48, 48, 4), (48, 48, 8), (120, 30, 6), (48, 48, 24)]
@@ -106,8 +107,9 @@ def power() -> Iterator[dict]:
         ("30 steady runs, 10 erratic", "equal"): (drawn(NORMAL / 10, NORMAL, 30, 10), 1, False),
         ("12 shared splits", "equal"): (lambda: splits(0), 1, True),
         ("12 shared splits", "normal"): (lambda: splits(1), 1, True),
-        ("150 shared test rows", "equal"): (lambda: shared_rows(0), 8, False),
-        ("150 shared test rows", "11 points"): (lambda: shared_rows(0.8), 8, False),
+        ("150 shared test rows, budget 1", "equal"): (lambda: shared_rows(0), 1, False),
+        ("150 shared test rows, budget 8", "equal"): (lambda: shared_rows(0), 8, False),
+        ("150 shared test rows, budget 8", "large"): (lambda: shared_rows(0.8), 8, False),
     }
     for (design, lead), (make, k, paired) in tqdm(cases.items(), disable=None):
         counts = Counter(x for _ in range(REPEATS) for x in verdicts(make(), k, paired))

@@ -136,6 +136,11 @@ class Contest:
         """What else bears on the answers."""
         return self.lineup.notes
 
+    @property
+    def conditions(self) -> list[str]:
+        """What the answers assume, and the data cannot confirm."""
+        return [SPLITS] * self.question.paired
+
     def doubts(self) -> list[Doubt]:
         """Return the reasons to distrust the answers. Paired or fixed models may share a seed."""
         may_share = self.question.paired or self.is_fixed
@@ -317,6 +322,13 @@ class MeanContest(WinsContest):
         has_rows = any(x.runs[0].test_rows is not None for x in self.entrants.values())
         unused = "These are validation scores. To use the test_rows, compare with on='test'."
         return [unused] * (has_rows and not self.rows) + self.lineup.notes
+
+    @property
+    def conditions(self) -> list[str]:
+        """What the answers assume, and the data cannot confirm."""
+        rare = "A rare, extreme score that no trial has met can put a mean outside its interval."
+        same = "Every trial must have the same test rows, in one order."
+        return [rare] * (not self.is_fixed) + [same] * bool(self.rows) + super().conditions
 
     def doubts(self) -> list[Doubt]:
         """Return the reasons to distrust the answers."""

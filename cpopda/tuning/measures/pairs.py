@@ -60,7 +60,9 @@ Keys: TypeAlias = tuple[Any, ...] | None
 
 
 def keys_of(source: Any) -> Keys:
-    """Return the keys of a model's runs, if it was given as a mapping."""
+    """Return the keys of a model's runs, if it was given as a mapping or with a named index."""
+    if any(getattr(getattr(source, "index", None), "names", ())):
+        return tuple(source.index)
     return tuple(source) if isinstance(source, Mapping) else None
 
 
@@ -80,6 +82,8 @@ def pairing(keys: Mapping[str, Keys], sizes: Mapping[str, int]) -> Ints:
             "models as dictionaries with the same keys, or both as lists in the same order."
         )
     for name, own, other in [(a, ours, theirs), (b, theirs, ours)]:
+        if len(set(own)) < sizes[name]:
+            raise ValueError(f"The runs do not pair up: {name!r} has the same key more than once.")
         if absent := sorted(map(repr, set(other) - set(own))):
             raise ValueError(
                 f"The runs do not pair up: {name!r} has no run with the key {few(absent)}. Add "

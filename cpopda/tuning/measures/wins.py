@@ -33,6 +33,11 @@ class WinChance(NamedTuple):
         pull = z * z * inverse
         half = math.sqrt(pull * point * (1 - point) + pull * pull / 4)
         lower, upper = ((point + pull / 2 + x) / (1 + pull) for x in (-half, half))
+        wins, losses = point / inverse, (1 - point) / inverse
+        if 0 < point <= 0.5:
+            lower = min(lower, float(special.betaincinv(wins, losses + 1, miss)))
+        if 0.5 <= point < 1:
+            upper = max(upper, 1 - float(special.betaincinv(losses, wins + 1, miss)))
         p_value = float(special.ndtr((1 - 2 * point) / math.sqrt(inverse)))
         return Estimate(
             max(min(lower, point, miss**self.share_b), 0.0),

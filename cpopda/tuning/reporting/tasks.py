@@ -31,7 +31,6 @@ from cpopda.tuning.comparing.models import (
 )
 from ..direction import direction_of
 from cpopda.tuning.measures.contests import (
-    SPLITS,
     Contest,
     WinsContest,
     contest_of,
@@ -41,15 +40,9 @@ from cpopda.tuning.measures.contests import (
 )
 from ..measures.pairs import Keys, keys_of
 from ..measures.wins import averaged
-from cpopda.tuning.reporting.differences import (
-    Difference,
-    at_budget,
-    check_pair,
-    measured,
-    metric_words,
-)
+from .differences import Difference, at_budget, check_pair, measured
 from .draws import gap
-from .listed import check_basis
+from .listed import check_basis, metric_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -191,7 +184,7 @@ class TaskComparison(Result):
             win_chance=chance.point,
             conditions=(
                 "The chance is averaged over these tasks, and says nothing about others.",
-                *[SPLITS] * self.paired,
+                *contests[task].conditions,
             ),
             doubts=(*doubts, *scarcity({a: 1 / chance.share_a, b: 1 / chance.share_b})),
         )
@@ -324,7 +317,7 @@ class TaskComparison(Result):
             ]
         rows = [[label, *cells] for label, cells in sums.items()]
         for row in rows:
-            row[0] += f" for {chosen}" * bool(self.proposed)
+            row[0] = f"{chosen}: " * bool(self.proposed) + row[0]
             row[own + 1] = "" if self.proposed else "baseline"
         if self.proposed:
             finding = f"Against its rivals, {chosen} is shown to be better in {score}"
@@ -554,7 +547,7 @@ def compare_tasks(
             f"Each result comes from {_sizes(contests.values())}.",
             *renamed,
             *Lineup(inexact).approximations,
-            *[SPLITS] * question.paired,
+            *dict.fromkeys(said for x in contests.values() for said in x.conditions),
         ),
         _is_fixed=all(x.is_fixed for x in contests.values()),
         _chances=chances if measure == "wins" else None,

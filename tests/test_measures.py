@@ -45,7 +45,7 @@ def winners(validation, test, k):
 
 
 @pytest.mark.parametrize("k", [1, 2, 3])
-def test_the_estimate_and_its_jackknife_count_every_pair_of_searches(k):
+def test_the_estimate_and_its_jackknife_count_every_pair_of_searches(k, monkeypatch):
     rng = np.random.default_rng(k)
     a, b = rng.integers(4, size=(2, 7)), rng.integers(4, size=(2, 6))
 
@@ -54,7 +54,9 @@ def test_the_estimate_and_its_jackknife_count_every_pair_of_searches(k):
 
     variance = 6 * np.var([share(np.delete(a, i, 1), b) for i in range(7)])
     variance += 5 * np.var([share(a, np.delete(b, i, 1)) for i in range(6)])
-    found = chance_of_win(Outcomes(a[1], a[0], k), Outcomes(b[1], b[0], k))
+    with monkeypatch.context() as patch:  # to see the variance before it is limited
+        patch.setattr("cpopda.tuning.measures.wins.limited", lambda *given: given)
+        found = chance_of_win(Outcomes(a[1], a[0], k), Outcomes(b[1], b[0], k))
     assert found[:2] == pytest.approx((share(a, b), variance))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GuaranteeWarning)
@@ -85,14 +87,15 @@ def test_the_chance_of_a_win_is_covered(a, b, n, m, k):
     assert_rate(sum(x.lower <= truth <= x.upper for x in found), runs, 0.94, side="at_least")
 
 
-@pytest.mark.parametrize(("n", "m"), [(4, 4), (5, 5), (20, 20), (60, 7), (7, 60)])
-def test_it_is_covered_when_one_model_never_varies(n, m):
-    """The wins are then binomial, which is the least favourable case, and can be summed exactly."""
-    found = [wins(np.zeros(n), np.where(np.arange(m) < i, -1.0, 1)) for i in range(m + 1)]
+@pytest.mark.parametrize("draws", [False, True])
+@pytest.mark.parametrize(("n", "m"), [(4, 4), (9, 9), (13, 13), (30, 10), (7, 60), (300, 100)])
+def test_it_is_covered_when_one_model_never_varies(n, m, draws):
+    """The other's results are then binomial, so this hard case can be summed exactly."""
+    found = [wins(np.zeros(n), np.where(np.arange(m) < i, draws - 1, 1.0)) for i in range(m + 1)]
     lower, _, upper, _ = np.transpose(found)
-    truths = np.linspace(0.001, 0.999, 999)[:, None]
-    held = stats.binom.pmf(np.arange(m + 1), m, truths) * ((lower <= truths) & (truths <= upper))
-    assert held.sum(axis=1).min() >= 0.92
+    rates = np.linspace(0.001, 0.999, 999)[:, None]
+    held = (lower <= rates / (1 + draws)) & (rates / (1 + draws) <= upper)
+    assert (stats.binom.pmf(np.arange(m + 1), m, rates) * held).sum(axis=1).min() >= 0.92
 
 
 def test_scores_with_a_named_index_are_paired_by_it():
@@ -265,6 +268,20 @@ def test_test_rows_are_never_copied_and_never_changed():
     assert peak < 0.8 * rows[0].nbytes and rows.flags.writeable
     assert np.shares_memory(pair[0].test_rows, rows) and not pair[0].test_rows.flags.writeable
     assert pair[0].to_dict()["n_test_rows"] == 25_000
+
+
+def test_every_interval_names_the_luck_that_it_allows_for():
+    scores = np.random.default_rng(0).random((2, 30))
+    models = {name: Trials(x, test_scores=x) for name, x in zip("ab", scores, strict=True)}
+    for result in (
+        cpopda.tuning_curve(models["a"]),
+        cpopda.winner_curve(models["a"], budgets=2),
+        cpopda.optimizer_curve(scores, budgets=2),
+        compare(models),
+        compare(models).difference("a", "b", 2),
+        cpopda.compare_tasks({"task": models}, budget=2),
+    ):
+        assert "for the luck of the search" in " ".join(str(result).split())
 
 
 def test_what_should_be_doubted_is():

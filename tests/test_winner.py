@@ -172,11 +172,11 @@ def test_a_loss_beside_an_accuracy_is_doubted():
 
 @pytest.mark.parametrize("budgets", [[4], [1, 2, 4], [30]])
 def test_doubts_reach_every_output(budgets):
-    trials = Trials(range(30), test_scores=range(30), doubts=["Odd."], test_metric="f1_%")
+    trials = Trials(range(30), test_scores=range(30), doubts=["Odd."], test_metric="top_1%")
     curve = pickle.loads(pickle.dumps(winner_curve(trials, budgets=budgets)))
     assert curve.to_dict()["doubts"] == ["Odd."] and curve.to_frame().doubts[0] == "Odd."
     assert all("Doubt: Odd." in x for x in (str(curve), curve.to_markdown(), curve.to_latex()))
-    assert r"f1\_\%" in curve.to_latex()
+    assert r"top\_1\%" in curve.to_latex()
     ax = curve.plot()
     ax.figure.canvas.draw()
     assert any("Odd." in text.get_text() for text in ax.texts)

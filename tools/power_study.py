@@ -30,12 +30,14 @@ SHAPES = {
     "equal": (NORMAL, NORMAL),
     "large lead": (NORMAL + 2, NORMAL),
     "unequal spreads": (NORMAL / 10 + 1, NORMAL),
+    "steady, with a rare loss": (0 * NORMAL, NORMAL - 1.3),
     "skewed": (0.4 - np.log(LEVELS), -np.log(LEVELS)),
     "heavy ties": (np.round(NORMAL + 0.7), np.round(NORMAL)),
     "rare crashes": (np.where(np.arange(1000) % 10, NORMAL + 2, -80), NORMAL),
     "rare, excellent": (NORMAL + 1, np.where(np.arange(1000) % 25, NORMAL, 4)),
 }
-DESIGNS = [(5, 5, 1), (8, 30, 1), (20, 20, 1), (48, 48, 4), (48, 48, 8), (120, 30, 6), (48, 48, 24)]
+DESIGNS = [(5, 5, 1), (8, 30, 1), (30, 8, 1), (20, 20, 1)]  # two sizes and a budget
+DESIGNS += [(48, 48, 4), (48, 48, 8), (120, 30, 6), (48, 48, 24)]
 
 
 def drawn(a: np.ndarray, b: np.ndarray, n: int, m: int) -> Callable[[], Pair]:

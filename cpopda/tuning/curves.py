@@ -28,7 +28,7 @@ from .best import best_index, best_mean, capped_from, step_budgets
 from .direction import Sides
 from .estimators import NO_MEAN
 from .focus import check_focus
-from .interface import Curve, round_budgets, rounded_down
+from .interface import SEARCH_LUCK, Curve, round_budgets, rounded_down
 from cpopda.tuning.planning import (
     check_peeking,
     reach_of,
@@ -280,7 +280,8 @@ class TuningCurve(Curve):
         caption = [
             f"The {limits} guaranteed to hold at {where} at once with "
             f"{percent(self.achieved_confidence)} confidence, and the point is "
-            f"{'a pessimistic' if self._is_pessimistic else 'an'} estimate."
+            f"{'a pessimistic' if self._is_pessimistic else 'an'} estimate.",
+            SEARCH_LUCK,
         ]
         caption += [f"The {direction.optimistic} limit {IS_APPROXIMATE}"] * self._is_pruned
         caption += ["You may stop the search whenever you like."] * self.anytime

@@ -114,7 +114,8 @@ def _caption(standings: Standings, rows: Cells, limits: Sequence[str]) -> list[s
     kind = "approximate" if lineup.approximations else "guaranteed"
     sentences = [
         f"Each cell estimates the {first.quantity(lineup.metric)} ({first.direction}; "
-        f"{lineup.samples}), with its {kind} {percent(first.curve.confidence)} band.",
+        f"{lineup.samples}), with its {kind} {percent(first.curve.confidence)} band for the luck "
+        "of the search alone.",
         *lineup.name_warnings,
         *limits,
         *lineup.approximations,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...bands.counts import fewest_draws, proportion_interval
+from ...bands.counts import proportion_interval
 from ...base.checks import Floats, check_choice, check_flag, check_number, check_positive
 from ...base.doubts import Doubt, raised
 from ...base.words import counted, joined
@@ -29,7 +29,7 @@ from .wins import WinChance, chance_of_win
 from ..pruning import n_restored
 from ..reporting.direct import DirectTest, enough_draws
 from ..reporting.draws import gap
-from ..reporting.snapshot import Snapshot, lineup_of, snapshots_of, win_chance
+from ..reporting.snapshot import Snapshot, snapshots_of
 from ..trials import Trials
 
 # %% ../../../nbs/tuning/measures/06_contests.ipynb #b6bc1353
@@ -75,8 +75,8 @@ def luck_text(*, search: bool = True, pairs: bool = False, rows: bool = False) -
 
 
 SPLITS = (
-    "The pairs must be independent, which cross-validation folds are not. Splits of one data set "
-    "speak for further splits of it, and not for new data."
+    "Pairs must be independent, which cross-validation folds are not. Splits speak for their "
+    "data set, and not for new data."
 )
 
 
@@ -112,7 +112,7 @@ class Contest:
     @cached_property
     def lineup(self) -> Lineup:
         """Where the models' results came from."""
-        return lineup_of(self.snapshots)
+        return Lineup({name: x.origin for name, x in self.snapshots.items()})
 
     @property
     def statistic(self) -> str | float | None:
@@ -170,10 +170,6 @@ class Contest:
         is_unknown = first.is_placeholder or second.is_placeholder
         point = math.nan if is_unknown else float(gap(first.point, second.point))
         return Estimate(test.lower(miss), point, -back.lower(miss), test.p_value())
-
-    def win_chance(self, a: str, b: str) -> float:
-        """Estimate the chance that a search of `a` beats one of `b`, or return NaN."""
-        return win_chance(self.snapshots[a], self.snapshots[b])
 
     def enough(self, a: str, b: str, miss: float) -> tuple[int, ...] | None:
         """Return sizes at which a very large lead of `a` would show, or None if they are huge."""
@@ -247,10 +243,6 @@ class WinsContest(Contest):
             return tally_of(*self.pairs(a, b)).chance
         return chance_of_win(self.entrants[a].outcomes, self.entrants[b].outcomes)
 
-    def win_chance(self, a: str, b: str) -> float:
-        """Estimate the chance that a search of `a` beats one of `b`, or return NaN."""
-        return self.chance(a, b).point if self.question.measure == "wins" else math.nan
-
     def test(self, a: str, b: str, miss: float) -> Estimate:
         """Return the chance that `a` wins, with limits that each have this `miss`."""
         found = tally_of(*self.pairs(a, b)) if self.question.paired else self.chance(a, b)
@@ -262,13 +254,8 @@ class WinsContest(Contest):
 
     def enough(self, a: str, b: str, miss: float) -> tuple[int, ...] | None:
         """Return sizes at which a very large lead of `a` would show."""
-        first, second = self.entrants[a].outcomes, self.entrants[b].outcomes
-        searches = -math.log2(miss) if second.k > 1 else fewest_draws(0.5, miss, False)
-        needed = tuple(math.ceil(x.k * searches) for x in (first, second))
-        if second.searches < searches or first.searches >= searches:
-            return needed
-        clear = self.chance(a, b)._replace(point=1.0, variance=0.0).estimate(miss)
-        return needed if clear.p_value > miss else (0, 0)
+        sizes = [self.entrants[name].outcomes.k for name in (a, b)]
+        return tuple(math.ceil(-k * math.log2(miss)) for k in sizes)
 
 # %% ../../../nbs/tuning/measures/06_contests.ipynb #c5127ee1
 def _chose_on_test(run: Trials) -> bool:
@@ -326,8 +313,8 @@ class MeanContest(WinsContest):
     @property
     def conditions(self) -> list[str]:
         """What the answers assume, and the data cannot confirm."""
-        rare = "A rare, extreme score that no trial has met can put a mean outside its interval."
-        same = "Every trial must have the same test rows, in one order."
+        rare = "The mean assumes that no rare, extreme score was missed."
+        same = "All trials must list the same test rows."
         return [rare] * (not self.is_fixed) + [same] * bool(self.rows) + super().conditions
 
     def doubts(self) -> list[Doubt]:

@@ -48,7 +48,7 @@ class Tally(NamedTuple):
         n = sum(self)
         point = (self.wins + self.draws / 2) / n
         variance = (point * (1 - point) - self.draws / (4 * n)) / max(n - 1, 1)
-        return limited(point, variance, (1 - self.draws / n) / n, n, n)
+        return limited(point, variance, 1 / n, self.draws / n, n)
 
 
 def tally_of(a: Floats, b: Floats) -> Tally:

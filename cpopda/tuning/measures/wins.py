@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .outcomes import Estimate, Outcomes
+from .outcomes import Estimate, Outcomes, dense_ranks
 
 # %% ../../../nbs/tuning/measures/02_wins.ipynb #0b9bbe44
 class WinChance(NamedTuple):
@@ -23,8 +23,7 @@ class WinChance(NamedTuple):
     variance: float
     least: float  # the limits on 1 / N
     most: float
-    share_a: float  # k / n for each model
-    share_b: float
+    share: float  # 1 / s
 
     def estimate(self, miss: float) -> Estimate:
         """Return limits that are each wrong with a chance of about `miss`, and the p-value."""
@@ -40,32 +39,33 @@ class WinChance(NamedTuple):
             upper = max(upper, 1 - float(special.betaincinv(losses, wins + 1, miss)))
         p_value = float(special.ndtr((1 - 2 * point) / math.sqrt(inverse)))
         return Estimate(
-            max(min(lower, point, miss**self.share_b), 0.0),
+            max(min(lower, point, miss**self.share), 0.0),
             point,
-            min(max(upper, point, 1 - miss**self.share_a), 1.0),
-            max(p_value, 0.5 ** (1 / self.share_b), 1e-300),
+            min(max(upper, point, 1 - miss**self.share), 1.0),
+            max(p_value, 0.5 ** (1 / self.share), 1e-300),
         )
 
 
-def limited(point: float, variance: float, equal: float, a: float, b: float) -> WinChance:
-    """Limit N, given 1 / N for `equal` models, and the separate searches that each model has."""
-    fewest = min(a, b)
-    least = max(equal, 1 / (fewest * (1 + fewest / 4)))
-    return WinChance(min(max(point, 0.0), 1.0), variance, least, 1 / fewest, 1 / a, 1 / b)
+def limited(point: float, variance: float, equal: float, tied: float, s: float) -> WinChance:
+    """Limit N, given 1 / N for `equal` models without ties, and the share that ties remove."""
+    all_tied = 1 / (s * (1 + s / 4))
+    variance += tied * all_tied * point * (1 - point)
+    least = max((1 - tied) * equal, all_tied)
+    return WinChance(min(max(point, 0.0), 1.0), variance, least, (1 + 1 / s) / s, 1 / s)
 
 
 def chance_of_win(a: Outcomes, b: Outcomes) -> WinChance:
     """Estimate the chance that a search of `a` beats one of `b`. A draw counts as half."""
-    values, places = np.unique(np.concatenate([a.scores, b.scores]), return_inverse=True)
+    places = dense_ranks(np.concatenate([a.scores, b.scores]))
     of_a, of_b = places[: a.n], places[a.n :]
-    mass_a = np.bincount(of_a, a.weights, len(values))
-    mass_b = np.bincount(of_b, b.weights, len(values))
+    mass_a = np.bincount(of_a, a.weights, len(places))
+    mass_b = np.bincount(of_b, b.weights, len(places))
     beats_a, beats_b = mass_a.cumsum() - mass_a / 2, mass_b.cumsum() - mass_b / 2
     variance = a.variance(beats_b[of_a]) + b.variance(beats_a[of_b])
     pooled = (a.searches * mass_a + b.searches * mass_b) / (a.searches + b.searches)
-    equal = sum(x.k / (4 * x.k - 1) / x.searches for x in (a, b)) * (1 - float(pooled**2 @ pooled))
+    equal = sum(x.k / (4 * x.k - 1) / x.searches for x in (a, b))
     point = 0.5 + float(mass_a @ beats_b - mass_b @ beats_a) / 2  # exactly a half if they are equal
-    return limited(point, variance, equal, a.searches, b.searches)
+    return limited(point, variance, equal, float(pooled**2 @ pooled), min(a.searches, b.searches))
 
 # %% ../../../nbs/tuning/measures/02_wins.ipynb #eba849ca
 def averaged(chances: Sequence[WinChance]) -> WinChance:

@@ -26,6 +26,7 @@ from ..measures.contests import Question, contest_of, luck_text
 from ..measures.pairs import Keys
 from .draws import gap
 from .listed import metric_words
+from .snapshot import win_chance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -162,7 +163,8 @@ class Difference(Result):
             verb = "more often than not beats" if is_chance else "is better than"
             finding = f"{better} {verb} {worse}"
         opening = "If the doubts above can be set aside: at" if self.doubts else "At"
-        lower, point, upper = format_numbers(np.where(abs(sides) == 1e-12, 0, sides), 3)
+        rounding = 1e-8 * abs(sides[np.isfinite(sides)]).max(initial=0)
+        lower, point, upper = format_numbers(np.where(abs(sides) < rounding, 0, sides), 3)
         cells = {
             self._subject: point.replace("nan", "unknown"),
             f"{percent(self.confidence)} interval": f"[{lower}, {upper}]",
@@ -207,7 +209,9 @@ def difference(
     miss, is_chance = (1 - confidence) / 2, question.measure == "wins"
     found = contest.test(a, b, miss)
     lower, point, upper = found[:3] if is_chance else contest.direction.sides(found[:3])
-    lead = found.point - 0.5 * is_chance
+    lead, chance = (found.point - 0.5, found.point) if is_chance else (found.point, math.nan)
+    if question.measure == "curve":
+        chance = win_chance(contest.snapshots[a], contest.snapshots[b])
     if math.isnan(lead):  # a pruned trial's stand-in
         lead = gap(contest.snapshots[a].point, contest.snapshots[b].point).item()
     needed, notes = contest.shortfall(*((a, b) if lead >= 0 else (b, a)), miss)
@@ -232,7 +236,7 @@ def difference(
         statistic=contest.statistic or "mean",
         on=question.on,
         metric=lineup.metric,
-        win_chance=found.point if is_chance else contest.win_chance(a, b),
+        win_chance=chance,
         needed=needed,
         conditions=(*lineup.name_warnings, *lineup.approximations, *contest.conditions),
         notes=(*notes, *contest.notes),

@@ -21,6 +21,7 @@ from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..arguments import Sample
 from ..direction import Sides
+from ..interface import SEARCH_LUCK
 from ..pruning import Origin
 from .draws import Draws
 from cpopda.tuning.reporting.listed import (
@@ -196,7 +197,7 @@ class OptimizerCurve(ListedCurve):
         k, rows, need = self._budgets(budgets), self._rows(budgets), self._reach_advice
         if self.n_runs < self.runs_needed:
             need = f"These runs are too few. {need} Repeat the search with other seeds."
-        caption = [self._promise, "The runs must be independent, but a run's trials need not be."]
+        caption = [self._promise, f"{SEARCH_LUCK} The runs must be independent."]
         if self.on == "test":
             caption.append("A run's winner is its best trial so far on validation.")
         if not np.isin(k, self.budgets).all():

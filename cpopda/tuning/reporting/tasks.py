@@ -186,7 +186,7 @@ class TaskComparison(Result):
                 "The chance is averaged over these tasks, and says nothing about others.",
                 *contests[task].conditions,
             ),
-            doubts=(*doubts, *scarcity({a: 1 / chance.share_a, b: 1 / chance.share_b})),
+            doubts=(*doubts, *scarcity(dict.fromkeys((a, b), 1 / chance.share))),
         )
 
     @property
@@ -344,10 +344,9 @@ class TaskComparison(Result):
         if 0 < len(lowered := [*itertools.compress(self.tasks, self.minimize)]) < len(self.tasks):
             better += f", except on {joined(lowered)}"
         tests = counted(int(np.isfinite(self._p_values).sum()), "one-sided test")
-        basis = {"wins": "by the chance of a win, "}.get(self.measure, "")
         kind = "guaranteed" if self.guaranteed else "approximate"
         caption = [
-            f"{meaning}, {basis}at {percent(self.confidence)} confidence after Holm's correction "
+            f"{meaning}, at {percent(self.confidence)} confidence after Holm's correction "
             f"for {tests}.",
             f"{self._caption[0]} Brackets are separate {percent(self.confidence)} intervals. The "
             f"tests are {kind}, and allow for the luck of {self.luck}.",
@@ -361,7 +360,8 @@ class TaskComparison(Result):
         notes = list(self.notes)
         if len(notes) > 2:
             notes[1:] = [f"There are {len(notes) - 1:,} more notes, in .notes and in the JSON."]
-        title = f"{finding}, in {self._subject} ({better})."
+        basis = "by the chance of a win; each cell is the" if self.measure == "wins" else "in"
+        title = f"{finding}, {basis} {self._subject} ({better})."
         header, table = ["task", *self.names], rows + sums
         return Summary(title, header, table, notes, caption, bold=bold, totals=len(sums))
 
@@ -512,7 +512,8 @@ def compare_tasks(
             for (i, a), (j, b) in itertools.permutations(enumerate(names), 2):
                 if (baseline or proposed) in (None, a, b):
                     p_values[row, i, j] = contest.p_value(a, b)
-                    chances[row, i, j] = contest.win_chance(a, b) if measure == "wins" else np.nan
+                    if measure == "wins":
+                        chances[row, i, j] = contest.test(a, b, 0.025).point
             sides.append([contest.cell(name, (1 - confidence) / 2) for name in names])
 
     notes = attributed({task: x.notes for task, x in contests.items()})

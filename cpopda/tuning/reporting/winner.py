@@ -23,6 +23,7 @@ from ...base.doubts import Doubt, raised
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers
 from ..arguments import Sample, check_search
+from ..interface import SEARCH_LUCK
 from ..pruning import Origin
 from .draws import Draws, gap
 from cpopda.tuning.reporting.listed import (
@@ -246,6 +247,7 @@ class WinnerCurve(ListedCurve):
             notes,
             [
                 self._promise,
+                SEARCH_LUCK,
                 "The winner is the trial with the best validation score. Its validation score, and "
                 "its optimism (how much better that looks than its test score), are estimates.",
             ],

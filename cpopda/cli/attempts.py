@@ -84,7 +84,7 @@ def curves_of(arguments: Namespace) -> dict[str, BestOfCurve]:
     problems = {name: names_in(table, arguments.problem) for name, table in tables.items()}
     fewest = min(np.unique(ids, return_counts=True)[1].min() for ids in problems.values())
     usual = [k for k in (1, min(fewest, 10), 100, 1000) if k <= fewest]
-    options = picked(arguments, "keep", "confidence", "bounds") | {
+    options: dict[str, Any] = picked(arguments, "keep", "confidence", "bounds") | {
         "budgets": arguments.budgets or usual,
         "minimize": bool(arguments.minimize),
     }

@@ -32,7 +32,7 @@ from cpopda.cli import (
     tasks,
 )
 from .options import Parser
-from .output import check_figure_path, render, save_figure
+from .output import Report, check_figure_path, render, save_figure
 from .wording import in_flags
 
 # %% ../../nbs/cli/14_main.ipynb #bbb00710
@@ -88,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments.held = held  # for a lock that must last until the files are in place
             if arguments.plot:
                 check_figure_path(arguments.plot)
-            report = arguments.run(arguments)
+            report: Report = arguments.run(arguments)
             style = "json" if arguments.json else arguments.format
             text = render(report, style)
             if arguments.plot:

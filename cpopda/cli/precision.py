@@ -47,7 +47,7 @@ def add_commands(commands: Any) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a table with a row for each held-out example")
     add_target(parser)
-    add_columns(parser, required=True)
+    add_columns(parser, required=True, any_score=False)
     add("--alpha", type=float, required=True, help="the share of accepted rows that may be wrong")
     add("--label", help="accept rows only as this class; default: as their most probable one")
     add("--confidence", type=float, default=0.9, help="default: %(default)s")

@@ -118,7 +118,7 @@ def labels_of(
 def holds_labels(table: Table, column: str, n_classes: int) -> bool:
     """Say whether one column of predictions cannot be the probability of one of two classes."""
     values = table.clues(column)
-    return n_classes > 2 or np.isnan(values).all() or bool(((values < 0) | (values > 1)).any())
+    return bool(n_classes > 2 or np.isnan(values).all() or ((values < 0) | (values > 1)).any())
 
 
 def one_hot(table: Table, column: str, classes: Sequence[Any]) -> NDArray[np.bool_]:
@@ -252,18 +252,21 @@ def labelled_rows(arguments: Namespace) -> Iterator[dict[str, Any]]:
         yield rows
 
 
-def add_columns(parser: Parser, *, required: bool) -> None:
+def add_columns(parser: Parser, *, required: bool, any_score: bool = True) -> None:
     """Add the options that say where in a table the predictions are."""
     add = parser.add_argument
-    columns = (
-        "a probability for each class, such as 'p_*', or one for the second of two classes; the "
-        "predicted label (zero_one); one prediction (absolute, lp); centre and scale (normalized); "
-        "or low and high (cqr)"
-    ) + "; default: the columns that were calibrated" * (not required)
+    columns = "a probability for each class, such as 'p_*', or one for the second of two classes"
+    if any_score:
+        columns += (
+            "; the predicted label (zero_one); one prediction (absolute, lp); centre and scale "
+            "(normalized); or low and high (cqr)"
+        )
+    columns += "; default: the columns that were calibrated" * (not required)
     add("--predictions", required=required, nargs="+", metavar="COLUMN", help=columns)
     add("--classes", nargs="+", metavar="LABEL", help="each column's class; default: from its name")
     add("--sheet", help="which worksheet, if the file holds several")
-    add("--seed", type=int, help="makes random draws repeatable; use a new one for each file")
+    if any_score:
+        add("--seed", type=int, help="makes random draws repeatable; use a new one for each file")
 
 
 def add_target(parser: Parser) -> None:

@@ -200,7 +200,9 @@ class Thresholds(Stored):
             for group, some in rows_by_member(members[:, 0]):
                 limits[some, 0] = self.deciding.weighted(group, own[some], alpha)
         else:
-            limits = np.column_stack([self.deciding.weighted(i, own, alpha) for i in members.flat])
+            limits = np.column_stack(
+                [self.deciding.weighted(i, own, alpha) for i in members.ravel().tolist()]
+            )
         full_at = self.setting.facts.full_at
         if self.setting.fine and full_at < np.inf and (limits == full_at).any():
             warn(

@@ -223,7 +223,8 @@ class BestOfCurve(Result):
         a, b = self._check_rival(other, names)
         level = check_fraction(self.confidence if confidence is None else confidence, "confidence")
         k = int(self.budgets[self._places(check_number(k, "k"))])
-        rows = matching_rows(*(x.problems or range(x.n_problems) for x in (self, other)), (a, b))
+        ours, theirs = (x.problems or range(x.n_problems) for x in (self, other))
+        rows = matching_rows(ours, theirs, (a, b))
         gaps = self._kept[self._places(k)] - other._kept[other._places(k), rows]
         span = max(self.bounds[1] - other.bounds[0], other.bounds[1] - self.bounds[0])
         direction = direction_of(self.minimize)

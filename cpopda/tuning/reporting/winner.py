@@ -54,7 +54,8 @@ def hopeless(n: int, k: int) -> int:
 
 def winning_weights(ends: Ints, k: int) -> Floats:
     """Return a trial's chance to win among k, by tie. `ends` has the ranks that part ties."""
-    return np.diff(among_worst(ends[-1], k, ends[0])[ends - ends[0]]) / np.diff(ends)
+    shares = among_worst(ends[-1], k, ends[0])[ends - ends[0]]
+    return np.asarray(np.diff(shares) / np.diff(ends))
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #06ff7e2c
 NO_TEST = (

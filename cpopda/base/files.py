@@ -33,7 +33,8 @@ def _writing(path: Any) -> Iterator[None]:
 @contextmanager
 def together() -> Iterator[None]:
     """Hold back what the block writes with `replacing`, and put it all in place if it succeeds."""
-    token = _WAITING.set(waiting := {})
+    waiting: dict[Path, tuple[Any, BinaryIO]] = {}
+    token = _WAITING.set(waiting)
     with ExitStack() as tidying:
         try:
             yield

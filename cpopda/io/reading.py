@@ -228,7 +228,7 @@ def read_searches(
     request = Request(metric, cost, minimize, unfinished, test_metric, where, average_over)
     levels, sources = check_names(by, "by"), named_sources(source)
     nested: dict[str, Any] = {}
-    places: list[tuple[dict[str, Any], Sequence[str]]] = []
+    places: list[tuple[dict[str, Any], list[str]]] = []
     are_runs = studies_in(source) or re.search(RUN_COLUMN, "".join(levels[-1:]).lower())
     for file, one in sources.items():
         searches = open_searches(one, check_name(study, "study") or ..., request)

@@ -97,7 +97,7 @@ def one_header(sample: list[Row]) -> list[Row]:
     for index, ((_, upper), (line, lower)) in enumerate(pairwise(sample[:10])):
         below = dict(zip(upper, lower, strict=False)) if "number" in upper else {}
         if below.get("number") == "" and below.get("params"):
-            groups = accumulate(upper, lambda last, name: name or last)  # a merged cell has one
+            groups: Iterable[Any] = accumulate(upper, lambda last, x: x or last)  # merged cells
             names = [f"{x}_{y}" if y != "" else x for x, y in zip(groups, lower, strict=False)]
             return [(line, names), *sample[index + 2 :]]
     return sample

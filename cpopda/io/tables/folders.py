@@ -65,9 +65,9 @@ def ray_trials(state: Path) -> dict[str, dict[str, Any]]:
 
 def ray_records(folder: Path, reports: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return each trial of the newest run by its folder, given their last reports, and facts."""
-    *earlier, newest = sorted(folder.glob("experiment_state-*.json")) or [None]
-    known = ray_trials(newest) if newest else {}
-    older = {name for state in earlier if state for name in ray_trials(state)} - known.keys()
+    earlier = sorted(folder.glob("experiment_state-*.json"))
+    known = ray_trials(earlier.pop()) if earlier else {}
+    older = {name for state in earlier for name in ray_trials(state)} - known.keys()
     failed = {file.parent.name for file in folder.glob("*/error.txt")}
     records = {}
     for name in sorted({*reports, *known, *failed} - older, key=natural_order):
@@ -75,7 +75,7 @@ def ray_records(folder: Path, reports: dict[str, Any]) -> tuple[dict[str, Any], 
         trial = known.get(name, {})
         own = {"trial_id": trial.get("trial_id")} | reports.get(name, {})
         records[name] = own | {"state": trial.get("status", shown)}
-    stamps = [state.stem.partition("-")[2] for state in earlier if state]
+    stamps = [state.stem.partition("-")[2] for state in earlier]
     files = [x.name for x in folder.glob("*.*") if not any(stamp in x.name for stamp in stamps)]
     return records, {"states": known, "older": len(older), "attributes": files}
 

@@ -222,3 +222,11 @@ def test_a_file_of_version_1_opens():
     saved = cpopda.load_calibration(DATA / "calibrations" / "precision_1.json")
     assert (saved.threshold, saved.label, saved.share, saved.recall) == (0.8, "cat", 0.8, 8 / 9)
     assert saved.accept([[0.85, 0.15], [0.1, 0.9]]).tolist() == [True, False]
+
+
+def test_one_column_of_probabilities_is_not_told_about_scores():
+    with pytest.raises(
+        ValueError, match=r"must have shape \(rows, classes\).*1 - p and p"
+    ) as caught:
+        cpopda.control_precision([0.2, 0.9, 0.8], [0, 1, 1], 0.1)
+    assert "score" not in str(caught.value)

@@ -381,7 +381,7 @@ def test_bad_input_is_named(estimator, options, y, message):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_stored_regressors_with_several_models_give_their_old_intervals():
-    stored = pickle.loads((DATA / "pickles" / "format_2_regression.pickle").read_bytes())
+    stored = pickle.loads((DATA / "pickles" / "format_3_regression.pickle").read_bytes())
     for model, ends in stored:
         np.testing.assert_allclose(model.predict_set([[0.2, 0.9]]), ends)
     assert len(stored) == 2 and np.isfinite(stored[0][0].predict_quantile([[0.2, 0.9]], 0.9))

@@ -169,9 +169,10 @@ def load_served(path: str) -> tuple[Calibration | PrecisionControl, Setting, Seq
     if isinstance(saved, PrecisionControl):
         return saved, setting_of(saved), ()
     if not isinstance(saved, Calibration) or thresholds_of(saved).setting.draws == "all":
+        kind = type(saved).__name__ + " with draws='all'" * isinstance(saved, Calibration)
         raise ValueError(
-            f"{path} is not a split calibration, or needs several models' predictions for each "
-            "row. Use it from Python, with cpopda.load_calibration."
+            f"{path} holds a saved {kind}, which this command cannot apply. Name a file that "
+            "'calibrate' or 'precision' wrote, or open this one in Python, with load_calibration."
         )
     setting, strata = thresholds_of(saved).setting, thresholds_of(saved).strata
     return saved, setting, strata.names if strata and not strata.by_class else ()

@@ -60,21 +60,17 @@ def check_predictions(
     if array.size == 0 and not (allow_empty and 0 in array.shape[axes - 1 : axes]):
         raise ValueError(f"{name} is empty. Pass at least one row.")
     if not fits:
-        hint = ""
-        if array.ndim == 3 and draws != "all":
+        hint, has_score = "", name != "probabilities"  # a control has no score to choose
+        if array.ndim == 3 and draws != "all" and has_score:
             hint = ' For a leading axis of models, pass draws="all".'
         elif array.ndim == 1 and isinstance(score, LabelScore):
-            hint = (
-                " For two classes pass columns 1 - p and p. Predicted labels need the score "
-                "'zero_one'. A single row needs its own brackets."
-            )
+            hint = " For two classes pass columns 1 - p and p. A single row needs its own brackets."
+            hint += " Predicted labels need the score 'zero_one'." * has_score
         elif array.ndim == axes + 1 and isinstance(score, IntervalScore) and score.columns == 1:
             hint = f" {MULTI_OUTPUT}"
         how = f" with draws={draws!r}" * (draws != "fixed")
-        raise ValueError(
-            f"{name} has shape {array.shape}, but the score {quoted(score)}{how} "
-            f"takes {wanted}.{hint}"
-        )
+        needs = f"the score {quoted(score)}{how} takes" if has_score else "must have shape"
+        raise ValueError(f"{name} has shape {array.shape}, but {needs} {wanted}.{hint}")
     return array
 
 

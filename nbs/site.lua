@@ -54,7 +54,7 @@ local function link_terms(inlines)
   local linked, i = pandoc.Inlines({}), 1
   while inlines[i] do
     local found, used = { inlines[i] }, 1
-    for count = 3, 1, -1 do
+    for count = 4, 1, -1 do
       local anchor, before, phrase, after = term_at(inlines, i, count)
       if anchor and not terms_seen[anchor] then
         terms_seen[anchor], used = true, 2 * count - 1

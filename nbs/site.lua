@@ -83,19 +83,19 @@ local linking = {
 }
 
 -- A table of sentences does not fit a phone, so the theme shows each row as a labelled list.
+-- In a table of numbers, it only keeps the few long cells from being squeezed.
 local function label_cells(element)
   local head, letters, cells = element.head.rows[1], 0, 0
-  if not head or #element.colspecs < 3 or not element.bodies[1] then return end
+  if not head or not element.bodies[1] then return end
   for _, row in ipairs(element.bodies[1].body) do
     for i, cell in ipairs(row.cells) do
       letters, cells = letters + #stringify(cell.contents), cells + 1
+      if #stringify(cell.contents) > 36 then cell.attr.classes:insert("long") end
       cell.attr.attributes["data-label"] = head.cells[i] and stringify(head.cells[i].contents) or ""
     end
   end
-  if letters > 22 * cells then
-    element.classes:insert("sentences")
-    return element
-  end
+  if letters > 22 * cells then element.classes:insert("sentences") end
+  return element
 end
 
 -- Printed sentences may wrap. Printed tables, whose columns are set with spaces, must scroll.

@@ -89,13 +89,17 @@ def page_faults(found: dict) -> Iterator[str]:
         yield f"{found['width']} pixels wide on a phone"
 
 
+def file_of(link: str) -> str:
+    """Return the file within the site that a link opens."""
+    path = unquote(urlsplit(link).path)
+    return (path + "index.html" * path.endswith("/")).lstrip("/")
+
+
 def link_faults(site: Path, origin: str, pages: dict[str, dict]) -> Iterator[str]:
     """Describe each link into the site that leads nowhere."""
     for name, found in pages.items():
         for link in sorted({link for link in found["links"] if link.startswith(origin)}):
-            parts = urlsplit(link)
-            target, anchor = unquote(parts.path), unquote(parts.fragment)
-            target = (target + "index.html" * target.endswith("/")).lstrip("/")
+            target, anchor = file_of(link), unquote(urlsplit(link).fragment)
             if not (site / target).is_file():
                 yield f"{name}: dead link to {target}"
             elif anchor and target in pages and anchor not in pages[target]["ids"]:
@@ -147,7 +151,7 @@ def main(site: Path) -> int:
             page.goto(f"{origin}/{name}")
             pages[name] = page.evaluate(INSPECT)
             faults += [f"{name}: {text}" for text in page_faults(pages[name])]
-        in_sidebar = {urlsplit(link).path.lstrip("/") for link in pages["index.html"]["links"]}
+        in_sidebar = set(map(file_of, pages["index.html"]["links"]))
         faults += [f"{name}: not in the sidebar" for name in {*names} - in_sidebar - {"index.html"}]
         entries = Counter(pages["index.html"]["sidebar"])
         faults += [

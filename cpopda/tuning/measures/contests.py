@@ -341,7 +341,7 @@ class MeanContest(WinsContest):
         outcomes, rows = self.finite(name), self.rows.get(name)
         point = float(outcomes.weights @ outcomes.scores)
         if rows is not None and self.is_binary:
-            hits = np.count_nonzero(rows)
+            hits = int(np.count_nonzero(rows))
             low, high = proportion_interval(hits, len(rows), 1 - 2 * miss)
             return Sides(*np.array([low, hits / len(rows), high]))
         parts = [outcomes] if rows is None else [outcomes, Outcomes(rows)]

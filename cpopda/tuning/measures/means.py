@@ -23,7 +23,7 @@ class Noise(NamedTuple):
     """One part of an estimate's variance, and how many observations it rests on."""
 
     variance: float
-    count: float
+    observations: float
 
 
 def noise_of(outcomes: Outcomes) -> Noise:
@@ -36,7 +36,7 @@ def student(point: float, parts: Sequence[Noise], miss: float, scale: float) -> 
     total = sum(part.variance for part in parts)
     if not (error := math.sqrt(total)) > 1e-13 * scale:
         return Estimate(-math.inf, point, math.inf, 1.0)
-    freedom = 1 / sum((x.variance / total) ** 2 / (x.count - 1) for x in parts if x.variance)
+    freedom = 1 / sum((x.variance / total) ** 2 / (x.observations - 1) for x in parts if x.variance)
     half = -float(special.stdtrit(freedom, miss)) * error
     p_value = max(float(special.stdtr(freedom, -point / error)), 1e-300)
     return Estimate(point - half, point, point + half, p_value)

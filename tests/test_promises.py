@@ -49,7 +49,7 @@ def test_results_have_one_shape(results):
         assert result.plot(ax=ax) is ax
         ax.figure.canvas.draw()
         plt.close(ax.figure)
-        if isinstance(result, cpopda.OnlineCalibration):  # the one result that changes
+        if isinstance(result, cpopda.OnlineCalibration | cpopda.Monitor):  # these follow a stream
             continue
         with pytest.raises(FrozenInstanceError):
             result.extra = 1

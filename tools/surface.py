@@ -59,6 +59,7 @@ def examples() -> dict[str, Any]:
         "tuning_curve": cpopda.tuning_curve(trials, focus=4),
         "compare": cpopda.compare({"a": trials, "b": y[90:]}),
         "difference": cpopda.compare(pair).difference("a", "b", 2),
+        "difference_wins": cpopda.compare(pair).difference("a", "b", 2, measure="wins"),
         "winner_curve": cpopda.winner_curve(tested, budgets=[2, 4]),
         "optimizer_curve": cpopda.optimizer_curve(y.reshape(12, 10).tolist(), budgets=[2, 10]),
         "compare_tasks": cpopda.compare_tasks({"s": pair, "t": pair}, budget=2, baseline="a"),
@@ -124,7 +125,7 @@ def printed(folder: Path) -> dict[str, Any]:
         "calibrate": [digits, *columns, "--output", saved],
         "predict": [saved, digits, "--alpha=0.1"],
         "evaluate": [saved, digits, "--alpha=0.1", "--target=label"],
-        "precision": [digits, *columns[:2], "--alpha=0.05", "--seed=0"],
+        "precision": [digits, *columns[:2], "--alpha=0.05"],
         "monitor": [saved, digits, "--alpha=0.1", "--target=label", f"--state={folder}/state.json"],
         "compare-sizes": [
             digits,

@@ -8,7 +8,7 @@ __all__ = ['StepCDF', 'Envelope', 'envelope', 'tie_notes', 'CDFBand', 'cdf_band'
 # %% ../../nbs/bands/04_cdf.ipynb #40580061
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,12 +23,9 @@ from cpopda.base.checks import (
     check_within,
     unwrap,
 )
-from ..base.results import Result
+from ..base.results import Axes, Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers, percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../nbs/bands/04_cdf.ipynb #6d0f0832
 class StepCDF(NamedTuple):

@@ -8,17 +8,15 @@ __all__ = ['color_with_lightness', 'plot_distribution']
 # %% ../../nbs/compat/05_visualization.ipynb #1f933c2e
 import colorsys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.checks import check_vector
+from ..base.results import Axes
 from ..base.signatures import shorten_signatures
 from .arguments import insist, probability
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../nbs/compat/05_visualization.ipynb #ab53c6a9
 def color_with_lightness(c: Any, lightness: float) -> tuple[float, float, float]:

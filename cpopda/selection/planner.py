@@ -9,7 +9,7 @@ __all__ = ['FEWEST_TRAINING', 'candidates', 'SplitPlan', 'fewest_calibrating', '
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ from cpopda.base.checks import (
 )
 from ..base.doubts import Doubt, raised
 from ..base.messages import require
-from ..base.results import Result
+from ..base.results import Axes, Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers, percent
 from cpopda.conformal.calibration.threshold import (
@@ -41,9 +41,6 @@ from ..conformal.sizes.band import level_statistic
 from ..conformal.sizes.planning import labels_needed
 from .objectives import setting_of
 from .pilot import Pilot, estimate, run_pilot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../nbs/selection/09_planner.ipynb #387c7dbd
 def candidates(n_labels: int, alpha: float, least: int) -> Ints:

@@ -9,7 +9,7 @@ __all__ = ['SEARCH_LUCK', 'round_budgets', 'capitalized', 'budget_text', 'rounde
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,13 +24,10 @@ from cpopda.base.checks import (
     check_vector,
     unwrap,
 )
-from ..base.results import Result
+from ..base.results import Axes, Result
 from ..base.words import format_numbers, percent
 from .direction import Direction, Sides, direction_of
 from .pruning import Origin, ScoreRanges
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _all_ = ["Sides"]
 

@@ -10,7 +10,7 @@ __all__ = ['POLICIES', 'State', 'doubts_among', 'check_costs', 'total_of', 'chec
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,13 +33,10 @@ from cpopda.base.checks import (
     first_where,
 )
 from ..base.doubts import Doubt, Note, as_doubts, code_of
-from ..base.results import Result
+from ..base.results import Axes, Result
 from ..base.summaries import Summary
 from ..base.words import counted, format_numbers
 from .direction import direction_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../nbs/tuning/01_trials.ipynb #110b8ed8
 class State(IntEnum):

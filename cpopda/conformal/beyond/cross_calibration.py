@@ -9,7 +9,7 @@ __all__ = ['BLOCK', 'pairs', 'count_backers', 'cross_ends', 'CrossCalibration']
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ from ...base.alignment import check_columns
 from ...base.checks import Bools, Floats, Ints, Seed, as_array
 from ...base.doubts import Doubt
 from ...base.messages import progress
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from .cross import backers_needed, least_coverage, smallest_at
@@ -38,9 +39,6 @@ from ..scores.inputs import read_rows
 from ..scores.intervals import IntervalScore, ends_of
 from ..scores.labels import Score
 from ..scores.rows import IntervalRows, LabelRows, Rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/beyond/04_cross_calibration.ipynb #e5763846
 def pairs(strata: Ints, scores: Floats | float) -> NDArray[np.complex128]:

@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,7 @@ from ...base.alignment import column_names, order_doubt
 from ...base.checks import Bounds, Floats, Seed, as_array, check_count, check_fraction
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from .memory import TOTALS, Issued, ScoreWindow, StreamHistory, WaitingSets
@@ -38,9 +39,6 @@ from ..scores.intervals import IntervalScore
 from ..scores.labels import Score
 from ..scores.names import check_score
 from ..scores.rows import IntervalRows, LabelRows, Rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/beyond/07_online.ipynb #649117c5
 def coverage_limits(rows: float, alpha: float, step: float, waiting: int) -> Bounds:

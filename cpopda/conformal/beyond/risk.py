@@ -10,7 +10,7 @@ __all__ = ['SIZE_CONFIDENCE', 'allowed_total', 'fewest_rows', 'size_estimate', '
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,15 +28,13 @@ from cpopda.base.checks import (
     first_where,
 )
 from ...base.doubts import Doubt, raised
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.files import Saved, decode_numbers, encode_numbers
 from ..calibration.threshold import ROUNDING, check_one_alpha, fewest_scores
 from ..scores.labels import Score
 from ..sizes.size_function import moment_limits
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/beyond/05_risk.ipynb #b78324cd
 def allowed_total(n: int, alpha: float, confidence: float | None) -> float:

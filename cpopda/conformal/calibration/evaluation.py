@@ -8,7 +8,7 @@ __all__ = ['MOST_SHOWN', 'Breakdown', 'Evaluation', 'evaluate_sets', 'with_p_val
 # %% ../../../nbs/conformal/calibration/04_evaluation.ipynb #cc221d8f
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,7 @@ from ...bands.counts import proportion_interval
 from ...bands.means import lower_mean
 from ...base.checks import Bounds, Floats, Ints, check_fraction
 from ...base.doubts import Doubt, raised
-from ...base.results import Result, frozen
+from ...base.results import Axes, Result, frozen
 from ...base.stored import Stored
 from ...base.summaries import Summary
 from ...base.words import counted, p_text, percent
@@ -28,9 +28,6 @@ from cpopda.conformal.calibration.shortfall import (
 from .strata import Strata, read_strata
 from ..scores.rows import Rows
 from ..scores.setting import UNBOUNDED, Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/calibration/04_evaluation.ipynb #7413b307
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ __all__ = ['ALPHAS', 'MOST_DRAWN', 'label_lists', 'Calibration', 'calibrate']
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ from ...bands.means import spaced_ranks
 from ...base.alignment import order_doubt
 from ...base.checks import Floats, Seed
 from ...base.doubts import Doubt, raised
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from ..beyond.weights import effective_rows
@@ -40,9 +41,6 @@ from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
 from ..scores.precision import underflow_doubt
 from ..scores.setting import Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/calibration/02_split.ipynb #b9fbccff
 ALPHAS = (0.2, 0.1, 0.05, 0.01)

@@ -8,7 +8,7 @@ __all__ = ['BLOCKS', 'MOST_IDS', 'marked', 'sorting_doubt', 'block_width', 'exte
 # %% ../../../nbs/conformal/production/04_monitor.ipynb #32bea2d7
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ from ...base.alignment import one_per_row, order_doubt
 from ...base.checks import Bools, Floats, Ints, Seed, check_count, check_fraction
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.evaluation import MOST_SHOWN
@@ -41,9 +42,6 @@ from cpopda.conformal.production.precision import (
 from ..scores.inputs import read_rows
 from ..scores.labels import Score
 from ..scores.rows import Rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/production/04_monitor.ipynb #f5e9a05a
 def marked(

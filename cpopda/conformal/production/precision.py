@@ -10,7 +10,7 @@ __all__ = ['SHARE_CONFIDENCE', 'guesses', 'between', 'PrecisionControl', 'decisi
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from ...base.alignment import Names, order_doubt
 from ...base.checks import Bools, Bounds, Floats, Ints, Seed, check_fraction, check_rng
 from ...base.doubts import Doubt, raised
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from cpopda.conformal.calibration.files import (
@@ -40,9 +41,6 @@ from ..scores.labels import Score
 from ..scores.precision import precision_of
 from ..scores.rows import LabelRows, Rows
 from ..scores.setting import Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/production/02_precision.ipynb #8dcaa29a
 def guesses(rows: Rows, label: Any) -> tuple[Ints, Floats]:

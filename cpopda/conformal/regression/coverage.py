@@ -8,21 +8,18 @@ __all__ = ['OutputEvaluation', 'evaluate_outputs']
 # %% ../../../nbs/conformal/regression/03_coverage.ipynb #d63fbc87
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...bands.counts import proportion_interval
 from ...base.checks import Bounds, Floats, Ints
 from ...base.doubts import Doubt, raised
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted, p_text, percent
 from ..calibration.evaluation import MOST_SHOWN
 from ..calibration.shortfall import miss_chances, shortfall_p_value
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/regression/03_coverage.ipynb #f249d1f3
 @dataclass(frozen=True, eq=False, repr=False)

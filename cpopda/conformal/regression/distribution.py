@@ -9,7 +9,7 @@ __all__ = ['LEVELS', 'DRAWN', 'CONFIDENCE', 'check_levels', 'quantile_ranks', 'l
 # %% ../../../nbs/conformal/regression/02_distribution.ipynb #7b42f281
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from ...base.alignment import order_doubt
 from ...base.checks import Floats, Ints, as_floats, check_fraction, first_where, unwrap
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.evaluation import MOST_SHOWN
@@ -31,9 +32,6 @@ from ..scores.labels import Score
 from ..scores.logs import LogScale
 from ..scores.names import check_score, quoted
 from ..scores.rows import IntervalRows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/regression/02_distribution.ipynb #da1d0db1
 LEVELS = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99])

@@ -9,7 +9,7 @@ __all__ = ['ALPHAS', 'scaling_count', 'joint_thresholds', 'read_outputs', 'check
 # %% ../../../nbs/conformal/regression/04_outputs.ipynb #cf93c210
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from ...base.alignment import Names, check_columns, order_doubt
 from ...base.checks import Floats, Seed, check_flag, check_fraction, check_rng
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from ..calibration.evaluation import MOST_SHOWN
@@ -40,9 +41,6 @@ from ..scores.labels import Score
 from ..scores.names import check_score, quoted
 from ..scores.rows import IntervalRows, check_finite
 from ..scores.setting import UNBOUNDED, Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/regression/04_outputs.ipynb #fd3da076
 ALPHAS = (0.2, 0.1, 0.05)

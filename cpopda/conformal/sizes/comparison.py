@@ -11,7 +11,7 @@ __all__ = ['MOST_CANDIDATES', 'RESAMPLES', 'joint_intervals', 'curved_interval',
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from ...base.alignment import order_doubt, out_of_order
 from ...base.checks import Floats, Ints, Seed, check_count, check_fraction, check_rng
 from ...base.doubts import Doubt, raised
 from ...base.messages import progress
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent
 from ..calibration.threshold import MOST_LABELS, check_grid, check_one_alpha
@@ -33,9 +33,6 @@ from .resampling import block_sums, deviations, too_few_rows
 from .result import full_set_notes
 from .size import sample_size, total_size
 from .strata import Sample, ThresholdLevel, split_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/sizes/11_comparison.ipynb #1a0f703f
 def joint_intervals(draws: Floats, confidence: float) -> Floats:

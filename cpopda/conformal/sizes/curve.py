@@ -8,7 +8,7 @@ __all__ = ['SizeCurve', 'label_plan', 'plot_table', 'read_holdout', 'size_curve'
 # %% ../../../nbs/conformal/sizes/01_curve.ipynb #85950333
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,7 @@ from cpopda.base.checks import (
 )
 from ...base.doubts import Doubt, raised
 from ...base.messages import warn
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.strata import Strata
@@ -53,9 +54,6 @@ from .resampling import BlockSums, block_sums, deviations, too_few_rows
 from .result import SizeResult, every_pair, full_set_notes, size_text
 from .spread import predicted_range
 from .strata import ThresholdLevel, one_group, shortage, split_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/sizes/01_curve.ipynb #9333c7ef
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ __all__ = ['MOST_ROWS', 'check_nonnegative', 'beta_pac_bayes', 'beta_information
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ from cpopda.base.checks import (
     unwrap,
 )
 from ...base.doubts import Doubt, raised
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted
 from cpopda.conformal.scores.inputs import (
@@ -43,9 +43,6 @@ from cpopda.conformal.scores.inputs import (
 from ..scores.labels import Score
 from ..scores.rows import check_finite
 from ..scores.setting import Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/sizes/12_generalization.ipynb #e5dd2cff
 MOST_ROWS = 10**15

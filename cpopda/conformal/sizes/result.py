@@ -8,13 +8,13 @@ __all__ = ['every_pair', 'size_text', 'full_set_notes', 'SizeResult']
 # %% ../../../nbs/conformal/sizes/14_result.ipynb #00556096
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...base.checks import Floats, Ints, check_flag
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.words import counted, format_numbers
 from cpopda.conformal.calibration.threshold import (
     check_alpha,
@@ -23,9 +23,6 @@ from cpopda.conformal.calibration.threshold import (
     threshold_index,
 )
 from ..scores.setting import Setting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/conformal/sizes/14_result.ipynb #8d3e9396
 def every_pair(n_cal: Any, alpha: Any, defaults: tuple[Any, Any]) -> tuple[Ints, Floats]:

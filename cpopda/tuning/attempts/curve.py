@@ -11,7 +11,7 @@ __all__ = ['UNBOUNDED_GAP', 'UNBOUNDED', 'MOST_CELLS', 'in_order', 'kept_scores'
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,16 +34,13 @@ from cpopda.base.checks import (
 )
 from ...base.doubts import Doubt, about, raised
 from ...base.messages import progress, warn
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from .inputs import Attempts, matching_rows, read_attempts, read_ranks
 from ..direction import direction_of
 from ..reporting.differences import Difference
 from ..reporting.winner import winning_weights
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/attempts/02_curve.ipynb #aa6fc50f
 def in_order(scores: Floats, ranks: Floats | None) -> Floats:

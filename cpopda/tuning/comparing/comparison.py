@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ from cpopda.base.checks import (
     unwrap,
 )
 from ...base.doubts import Doubt
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from .evidence import GRADES, Standings
 from .false_alarms import false_alarm_rates
@@ -51,9 +51,6 @@ from ..reporting.differences import Difference, difference
 from ..reporting.listed import check_basis, check_budgets
 from ..stopping.anytime import unbroken_run
 from ..trials import Trials
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/comparing/05_comparison.ipynb #3c723836
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,14 +9,14 @@ __all__ = ['at_budget', 'measured', 'Difference', 'check_pair', 'difference']
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...bands.future import name_of
 from ...base.checks import check_choice, check_fraction
 from ...base.doubts import Doubt
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import format_numbers, joined, p_text, percent
 from ..comparing.models import Model
@@ -27,9 +27,6 @@ from ..measures.pairs import Keys
 from .draws import gap
 from .listed import metric_words
 from .snapshot import win_chance
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/reporting/08_differences.ipynb #36747301
 def at_budget(budget: float | str, unit: str) -> str:

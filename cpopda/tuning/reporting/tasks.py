@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ...bands.future import check_statistic
 from ...base.checks import Bools, Bounds, Floats, check_bounds, check_choice, check_fraction
 from ...base.doubts import Doubt
 from ...base.messages import progress
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted, fixed, format_numbers, joined, percent
 from ..comparing.lineups import Lineup, attributed, few
@@ -43,9 +43,6 @@ from ..measures.wins import averaged
 from .differences import Difference, at_budget, check_pair, measured
 from .draws import gap
 from .listed import check_basis, metric_words
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/reporting/09_tasks.ipynb #9a966940
 def holm(p_values: Floats) -> Floats:

@@ -10,7 +10,7 @@ __all__ = ['NO_TEST', 'among_worst', 'hopeless', 'winning_weights', 'upward_test
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from ...bands.future import check_statistic
 from ...base.alignment import check_paired
 from ...base.checks import Floats, Ints, check_fraction, check_positive, check_within, unwrap
 from ...base.doubts import Doubt, raised
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers
 from ..arguments import Sample, check_search
@@ -34,9 +35,6 @@ from cpopda.tuning.reporting.listed import (
     upward_level,
 )
 from ..trials import Trials, check_test_scores
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/reporting/03_winner.ipynb #2faed3d7
 def among_worst(n: int, k: int, first: int = 0) -> Floats:

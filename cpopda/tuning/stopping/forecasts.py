@@ -9,7 +9,7 @@ __all__ = ['Forecast', 'forecast']
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from ...bands.future import check_statistic, order_level
 from ...base.checks import Bools, Bounds, Floats, as_floats, first_where, unwrap
 from ...base.doubts import Doubt, raised
+from ...base.results import Axes
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, percent
 from ..arguments import check_search
@@ -26,9 +27,6 @@ from ..planning import upward_quantile
 from ..pruning import NO_RECORD_PRUNED, n_restored
 from .beyond import MIN_SCORES, BeyondBest, fit_beyond_best, misfit, tail_of
 from ..trials import Trials
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/stopping/07_forecasts.ipynb #3eab505e
 @dataclass(frozen=True, eq=False, repr=False)

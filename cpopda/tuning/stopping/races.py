@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from cpopda.base.checks import (
 )
 from ...base.doubts import Doubt, about, raised
 from ...base.messages import progress, warn
-from ...base.results import Result
+from ...base.results import Axes, Result
 from ...base.summaries import Summary
 from ...base.words import counted, format_numbers, joined, percent, visible
 from ..arguments import warn_of_direction
@@ -37,9 +37,6 @@ from ..interface import budget_text
 from .anytime import STOPPED_BY_SCORES, unbroken_run
 from .duels import Call, Referee, log_evidence_needed
 from ..trials import Trials
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../../../nbs/tuning/stopping/04_races.ipynb #cde67028
 NextScore: TypeAlias = Callable[[], Any] | Iterable[Any] | Trials

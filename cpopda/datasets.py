@@ -344,18 +344,6 @@ def load_cruxeval(model: str) -> dict[str, list[bool]]:
     return dict(json.loads(path.read_bytes())["raw_scored_generations"])
 
 # %% ../nbs/datasets.ipynb #77375943
-_HOUSING_FEATURES = (
-    "longitude",
-    "latitude",
-    "housing_median_age",
-    "total_rooms",
-    "total_bedrooms",
-    "population",
-    "households",
-    "median_income",
-)
-
-
 def load_housing() -> tuple[Floats, Floats]:
     """Return the California housing data: eight features and a price for each district.
 
@@ -385,7 +373,7 @@ def load_housing() -> tuple[Floats, Floats]:
     (20433, 8)
     """
     table = read_table(_fetch(_HOUSING))
-    features = np.column_stack([table.numbers(name) for name in _HOUSING_FEATURES])
+    features = np.column_stack([table.numbers(name) for name in table.names[:8]])
     complete = ~np.isnan(features).any(axis=1)
     return features[complete], table.numbers("median_house_value")[complete]
 

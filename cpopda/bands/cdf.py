@@ -123,20 +123,7 @@ class CDFBand(Result):
         only: str | None = None,
         legend: bool = True,
     ) -> "Axes":
-        """Draw the CDF and its band, and return the Axes.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-            Where to draw. Pass the same one to several results to overlay them.
-        label, color : optional
-            The name in the legend, and any matplotlib colour.
-        only : {"point", "band"}, optional
-            Draw just the estimate, or just the outline of the band.
-        legend : bool
-            Whether to draw a legend. For a grid of panels, pass False, then call
-            ``fig.legend(*ax.get_legend_handles_labels())`` once.
-        """
+        """Draw the CDF and its band, and return the Axes. Options are as in `TuningCurve.plot`."""
         from cpopda.plots.curves import draw_cdf
 
         sides = [side.levels for side in self._sides]

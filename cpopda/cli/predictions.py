@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NAMED_SCORES', 'SETTINGS', 'score_of', 'add_score_settings', 'prediction_columns', 'prediction_matrix', 'labels_of',
            'holds_labels', 'one_hot', 'check_no_empty_rows', 'groups_of', 'named_columns', 'row_options', 'in_table',
-           'labelled_table', 'labelled_rows', 'add_columns', 'add_target', 'add_strata', 'add_labelled_rows']
+           'labelled_table', 'add_columns', 'add_target', 'add_strata', 'add_labelled_rows']
 
 # %% ../../nbs/cli/08_predictions.ipynb #3cefbe65
 import contextlib
@@ -245,13 +245,6 @@ def labelled_table(arguments: Namespace) -> Iterator[tuple[dict[str, Any], list[
         yield {**rows, "score": score, "classes": classes}, columns
 
 
-@contextlib.contextmanager
-def labelled_rows(arguments: Namespace) -> Iterator[dict[str, Any]]:
-    """Yield only the keywords of `labelled_table`."""
-    with labelled_table(arguments) as (rows, _):
-        yield rows
-
-
 def add_columns(parser: Parser, *, required: bool, any_score: bool = True) -> None:
     """Add the options that say where in a table the predictions are."""
     add = parser.add_argument
@@ -281,7 +274,7 @@ def add_strata(parser: Parser) -> None:
 
 
 def add_labelled_rows(parser: Parser) -> None:
-    """Add the options that `labelled_rows` needs."""
+    """Add the options that `labelled_table` needs."""
     parser.add_argument("file", metavar="FILE", help="a table with a row for each held-out example")
     add_target(parser)
     described = f"the nonconformity score: {', '.join(NAMED_SCORES)}"

@@ -4,14 +4,14 @@
 
 # %% auto #0
 __all__ = ['FORMATS', 'PER_SEARCH', 'add_reading', 'condition', 'conditions', 'shared_options', 'read_one', 'one_each',
-           'read_several']
+           'own_options', 'read_several']
 
 # %% ../../nbs/cli/03_reading.ipynb #6b155276
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from .options import Parser, add_direction
+from .options import Parser, add_direction, picked
 from ..io.reading import file_names, read_searches, read_trials
 from ..tuning.trials import Trials
 
@@ -81,15 +81,13 @@ def conditions(texts: list[str] | None) -> dict[str, Any]:
 # %% ../../nbs/cli/03_reading.ipynb #3c23358f
 def shared_options(arguments: Namespace) -> dict[str, Any]:
     """Return the keywords that are the same for every search."""
-    names = ("minimize", "unfinished", "average_over")
-    return {name: getattr(arguments, name) for name in names} | {
-        "where": conditions(arguments.where)
-    }
+    options = picked(arguments, "minimize", "unfinished", "average_over")
+    return options | {"where": conditions(arguments.where)}
 
 
 def read_one(arguments: Namespace) -> tuple[str, Trials]:
     """Return the name and the trials of the one search that the flags describe."""
-    own = {name: getattr(arguments, name) for name in PER_SEARCH}
+    own = picked(arguments, *PER_SEARCH)
     trials = read_trials(arguments.file, **own, **shared_options(arguments))
     return arguments.study or file_names([Path(arguments.file)])[0], trials
 
@@ -105,23 +103,27 @@ def one_each(values: list[str] | None, count: int, option: str) -> list[Any]:
     return given * (count // len(given))
 
 
+def own_options(arguments: Namespace, count: int) -> list[dict[str, Any]]:
+    """Return the keywords that each of `count` searches has for itself."""
+    each = [one_each(getattr(arguments, x), count, f"--{x.replace('_', '-')}") for x in PER_SEARCH]
+    return [dict(zip(PER_SEARCH, values, strict=True)) for values in zip(*each, strict=True)]
+
+
 def read_several(arguments: Namespace) -> dict[str, Any]:
     """Return the searches that the flags describe, by name. --split-by may nest them."""
     files, shared = arguments.files, shared_options(arguments)
     count = len(files) if len(files) > 1 else len(arguments.study or [None])
     count = 1 if arguments.split_by else count
-    each = {
-        x: one_each(getattr(arguments, x), count, f"--{x.replace('_', '-')}") for x in PER_SEARCH
-    }
-    own = [{name: values[index] for name, values in each.items()} for index in range(count)]
+    own = own_options(arguments, count)
     if count == 1:
         source = files[0] if len(files) == 1 else files
         found = read_searches(source, by=arguments.split_by, **own[0], **shared)
         names, searches = list(found), list(found.values())
     else:
         files = one_each(files, count, "FILE")
-        by_study = len(set(each["study"]) - {None}) == count
-        names = each["study"] if by_study else file_names(list(map(Path, files)))
+        studies = [options["study"] for options in own]
+        by_study = len(set(studies) - {None}) == count
+        names = studies if by_study else file_names(list(map(Path, files)))
         if len(set(names)) < count and not arguments.name:
             raise ValueError(
                 "Two models are the same file. Tell them apart with --study or --name."

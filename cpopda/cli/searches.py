@@ -20,7 +20,7 @@ from .output import Report, report_of
 from cpopda.cli.reading import (
     PER_SEARCH,
     add_reading,
-    one_each,
+    own_options,
     read_one,
     read_several,
     shared_options,
@@ -68,14 +68,8 @@ def _read_repeated(arguments: Namespace) -> dict[str, Any]:
     names = arguments.name or file_names(list(map(Path, files)))
     if not len(names) == len(set(names)) == len(files):
         raise ValueError(f"Give --name {len(files)} times, with a different name for each model.")
-    each = {
-        x: one_each(getattr(arguments, x), len(files), f"--{x.replace('_', '-')}")
-        for x in PER_SEARCH
-    }
-    return {
-        name: as_model(_read_runs(arguments, file, {x: each[x][index] for x in each}))
-        for index, (name, file) in enumerate(zip(names, files, strict=True))
-    }
+    each = zip(names, files, own_options(arguments, len(files)), strict=True)
+    return {name: as_model(_read_runs(arguments, file, own)) for name, file, own in each}
 
 
 def read_models(arguments: Namespace) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from cpopda.cli.predictions import (
     add_score_settings,
     add_strata,
     add_target,
-    labelled_rows,
+    labelled_table,
 )
 from ..conformal.scores.inputs import check_setting, read_rows
 from ..conformal.sizes.comparison import compare_sizes
@@ -78,7 +78,7 @@ def run_compare_sizes(arguments: Namespace) -> Report:
     """Say which model or score gives the smallest prediction sets, on the same held-out rows."""
     read = {}
     for name, own in candidates_of(arguments).items():
-        with labelled_rows(own) as rows:  # score them here, so that a complaint names its line
+        with labelled_table(own) as (rows, _):  # score them here, so a complaint names its line
             setting = check_setting(rows["predictions"], rows["score"], rows["classes"], own.bounds)
             batch = read_rows(*setting, None)
             batch.scores(batch.answers(rows["y"]))

@@ -19,10 +19,6 @@ class Sides(NamedTuple):
     point: Floats
     upper: Floats
 
-    def upward(self, minimize: bool) -> "Sides":
-        """Return the sides of the negated score if lower is better, so that higher wins."""
-        return direction_of(minimize).sides(self)
-
 
 class Direction(NamedTuple):
     """Which way is better, and the words for it."""

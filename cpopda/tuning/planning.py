@@ -20,7 +20,7 @@ from .direction import direction_of
 from .focus import check_focus, focused_limits, reaches_focus
 from .reporting.direct import enough_draws
 from .reporting.draws import Draws
-from .stopping.anytime import anytime_limits, anytime_trials, check_anytime
+from .stopping.anytime import anytime_limits, anytime_trials
 
 # %% ../../nbs/tuning/06_planning.ipynb #b0ca352f
 def upward_quantile(statistic: Any, minimize: Any) -> float:
@@ -36,7 +36,12 @@ def upward_quantile(statistic: Any, minimize: Any) -> float:
 
 def check_peeking(anytime: Any, focus: int | None, method: Any) -> bool:
     """Return the `anytime` flag, if the other settings allow it."""
-    if check_anytime(anytime, focus) and method != "ld_highest_density":
+    if check_flag(anytime, "anytime") and focus is None:
+        raise ValueError(
+            "An anytime band needs a focus: the largest budget that it must cover, chosen before "
+            "you look at the scores. Pass one, such as focus=8."
+        )
+    if anytime and method != "ld_highest_density":
         raise ValueError(f"An anytime band has a shape of its own. Leave out method={method!r}.")
     return bool(anytime)
 

@@ -458,12 +458,11 @@ class OnlineCalibration(Calibrated, version=2):
             "unforeseen": self.unforeseen,
         }
 
+    def _options(self) -> dict[str, Any]:
+        return {"step": self._step, "window": self._window.most, "max_waiting": self._waiting.most}
+
     def _contents(self) -> Mapping[str, Any]:
-        options = {
-            "step": self.step,
-            "window": self._window.most,
-            "max_waiting": self._waiting.most,
-        }
+        options = self._options() | {"step": self.step}
         state = {"level": self.level, "threshold": self.threshold, "waiting": self._waiting.count}
         return {**self._setting.contents(), **options, **self._table(), **state}
 
@@ -513,15 +512,10 @@ class OnlineCalibration(Calibrated, version=2):
 
     def _document(self) -> Mapping[str, Any]:
         waiting = [(key, issued) for key, sets in self._waiting.by_key.items() for issued in sets]
-        options = {
-            "step": self._step,
-            "window": self._window.most,
-            "max_waiting": self._waiting.most,
-        }
         return {
             "setting": encode_setting(self._setting),
             "named_classes": self._named,
-            "options": {"alpha": self.alpha, **options},
+            "options": {"alpha": self.alpha, **self._options()},
             "scores": encode_numbers(self._window.arrived),
             "waiting_keys": [key for key, _ in waiting],
             "waiting_sets": encode_numbers([issued[:2] for _, issued in waiting]),

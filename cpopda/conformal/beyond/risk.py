@@ -111,9 +111,10 @@ class RiskControl(Saved, version=1):
         from cpopda.plots.beyond import draw_risk
         from cpopda.plots.style import show_doubts
 
-        label = label or counted(self.n_cal, "calibration row")
+        label = f"{label or counted(self.n_cal, 'calibration row')}: threshold {self.threshold:.4g}"
         curve, chosen = (self._thresholds, self._risks), (self.threshold, self.risk)
-        ax = draw_risk(ax, curve, chosen, self.alpha, f"mean {self._loss}", label, color)
+        words = "threshold", f"mean {self._loss}"
+        ax = draw_risk(ax, curve, chosen, self.alpha, words, label, color)
         return show_doubts(ax, self.doubts)
 
     def _table(self) -> Mapping[str, Any]:

@@ -209,19 +209,12 @@ class Monitor(Saved, version=1):
 
         Parameters
         ----------
-        predictions : array_like
-            Laid out as they were for calibration. There may be one row, many or none.
-        y : array_like of shape (rows,)
-            The true answers. A label that is not among the classes, or a target outside the
-            bounds, counts as a miss, with a warning.
-        strata : array_like of shape (rows,), optional
-            Each row's group, if `calibrate` was given groups.
+        predictions, y, strata, rng
+            As for `Calibration.evaluate`. There may be one row, many or none. Pass `strata` only
+            if `calibrate` was given groups.
         batch_id : str, optional
             A name for these rows, such as the date. If it is among `batches`, they are not
             counted again, and a warning says so.
-        rng : Generator, int or None
-            For a randomised score or ``draws="all"``. Across several calls pass one Generator,
-            and never the same seed.
         """
         if not isinstance(batch_id, str | None):
             raise TypeError(f"batch_id must be text, not {batch_id!r}. Convert it with str().")

@@ -126,11 +126,12 @@ class PrecisionControl(Saved, version=1):
         self, ax: "Axes | None" = None, *, label: str | None = None, color: Any = None
     ) -> "Axes":
         """Draw the calibration rows' error against the share accepted, and return the Axes."""
-        from cpopda.plots.beyond import draw_automation
+        from cpopda.plots.beyond import draw_risk
         from cpopda.plots.style import show_doubts
 
-        label = label or counted(self.n_cal, "calibration row")
-        ax = draw_automation(ax, self._curve, (self.share, self.error), self.alpha, label, color)
+        label = f"{label or counted(self.n_cal, 'calibration row')}: {self.share:.0%} accepted"
+        chosen, words = (self.share, self.error), ("share of rows accepted", "error among them")
+        ax = draw_risk(ax, self._curve, chosen, self.alpha, words, label, color, percentages=True)
         return show_doubts(ax, self.doubts)
 
     def _table(self) -> Mapping[str, Any]:

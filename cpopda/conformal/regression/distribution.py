@@ -7,7 +7,7 @@ __all__ = ['LEVELS', 'DRAWN', 'CONFIDENCE', 'check_levels', 'quantile_ranks', 'l
            'predictive_distribution']
 
 # %% ../../../nbs/conformal/regression/02_distribution.ipynb #7b42f281
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from ...base.summaries import Summary
 from ...base.words import counted, percent
 from ..calibration.evaluation import MOST_SHOWN
 from ..calibration.files import Saved
+from ..calibration.strata import rows_by_member
 from ..calibration.threshold import fewest_scores, threshold_index
 from ..calibration.thresholds import Thresholds
 from .residuals import has_centre, one_sided, residuals_of, targets_at
@@ -113,7 +114,7 @@ class PredictiveDistribution(Saved, version=1):
         impossible, found = (grid < low) | (grid <= floor), np.empty(grid.shape)
         for column, targets in enumerate(np.where(impossible, np.inf, grid).T):
             found[:, column] = residuals_of(rows.score, rows.predictions, targets)
-        for group, which in self._groups(members):
+        for group, which in rows_by_member(members) if self.strata else [(0, slice(None))]:
             known = self._upper.ordered.part(group)[0]
             found[which] = (known.searchsorted(found[which], "right") + 0.5) / (len(known) + 1)
         found[members < 0] = np.nan
@@ -170,14 +171,6 @@ class PredictiveDistribution(Saved, version=1):
         assert isinstance(rows, IntervalRows)
         raised(order_doubt(predictions=predictions, strata=strata, **more))
         return rows, np.broadcast_to(self._upper.members_of(rows, strata).ravel(), len(rows))
-
-    def _groups(self, members: Ints) -> Iterator[tuple[int, Any]]:
-        """Yield each group that has new rows, and the positions of those rows."""
-        if not self.strata:
-            return iter([(0, slice(None))])
-        order = members.argsort()
-        groups, firsts = np.unique(members[order], return_index=True)
-        return zip(groups.tolist(), np.split(order, firsts)[1:], strict=True)
 
     def _quantile(self, rows: IntervalRows, members: Ints, q: float) -> Floats:
         sign, side = (-1, self._lower) if q < 0.5 else (1, self._upper)

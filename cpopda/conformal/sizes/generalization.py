@@ -75,12 +75,7 @@ def beta_pac_bayes(n_tr: int, *, delta: float, kl: float) -> float:
 
     See Also
     --------
-    size_bound : Turns beta into a bound on set size.
-
-    References
-    ----------
-    Zecchin, Park, Simeone and Hellström, *Generalization and Informativeness of Conformal
-    Prediction* (ISIT 2024), https://arxiv.org/abs/2401.11810.
+    size_bound : Turns beta into a bound on set size, and cites Zecchin et al. in full.
 
     Examples
     --------
@@ -110,12 +105,7 @@ def beta_information(n_tr: int, *, delta: float, c: float) -> float:
 
     See Also
     --------
-    size_bound : Turns beta into a bound on set size.
-
-    References
-    ----------
-    Zecchin, Park, Simeone and Hellström, *Generalization and Informativeness of Conformal
-    Prediction* (ISIT 2024), https://arxiv.org/abs/2401.11810.
+    size_bound : Turns beta into a bound on set size, and cites Zecchin et al. in full.
 
     Examples
     --------
@@ -258,12 +248,7 @@ def generalization_gap(
 
     See Also
     --------
-    size_bound : Takes the result as its beta.
-
-    References
-    ----------
-    Zecchin, Park, Simeone and Hellström, *Generalization and Informativeness of Conformal
-    Prediction* (ISIT 2024), https://arxiv.org/abs/2401.11810.
+    size_bound : Takes the result as its beta, and cites Zecchin et al. in full.
 
     Examples
     --------
@@ -416,11 +401,7 @@ def score_size(
     See Also
     --------
     size_curve : The size after calibration, with a guaranteed band.
-
-    References
-    ----------
-    Zecchin, Park, Simeone and Hellström, *Generalization and Informativeness of Conformal
-    Prediction* (ISIT 2024), https://arxiv.org/abs/2401.11810.
+    size_bound : The bound that rests on it, which cites Zecchin et al. in full.
 
     Examples
     --------

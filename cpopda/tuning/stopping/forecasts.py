@@ -100,10 +100,6 @@ class Forecast(Curve):
         return unwrap(gain(_check_more(more), self._room))
 
     @property
-    def _sign(self) -> int:
-        return -1 if self.minimize else 1
-
-    @property
     def _room(self) -> float:
         """How much the bounds allow the best score to improve."""
         return abs(self.bounds[not self.minimize] - self.best)
@@ -131,10 +127,10 @@ class Forecast(Curve):
         return max(5 * self._beyond.n, self._beyond.n + 100) / 2
 
     def _sides(self, k: Floats) -> Sides:
-        band = self.curve._sides(k).upward(self.minimize)
+        band = self._direction.sides(self.curve._sides(k))
         sides, past = np.array(band), self._is_beyond(k)
         log_levels = math.log(upward_quantile(self.statistic, self.minimize)) / k[past]
-        best, miss = self._sign * self.best, (1 - self.confidence) / 2
+        best, miss = self._direction.turn(self.best), (1 - self.confidence) / 2
         margin = np.vectorize(self._beyond.margin, otypes=[float])
         margins = margin(-np.expm1(log_levels), [[1 - miss], [0.5], [miss]])
         if not self._beyond.is_format_2:
@@ -144,11 +140,11 @@ class Forecast(Curve):
         lower = np.maximum(self._ranked_lower(np.exp(log_levels), miss), sides[0, past])
         ranked = [np.minimum(lower, sides[1, past]), sides[1, past], np.full(lower.shape, best)]
         sides[:, past] = np.minimum(np.where(margins > 0, best + margins, ranked), sides[2, past])
-        return Sides(*sides).upward(self.minimize)
+        return self._direction.sides(sides)
 
     def _ranked_lower(self, levels: Floats, miss: float) -> Floats:
         """Return the best score whose chance of lying above each CDF level is at most `miss`."""
-        top = np.sort(self._sign * self.curve.scores)[-200:]
+        top = np.sort(self._direction.turn(self.curve.scores))[-200:]
         ranks = self._beyond.n - np.arange(len(top))[::-1]
         enough = order_level(1 - miss, ranks, self._beyond.n)
         return np.append(-np.inf, top)[enough.searchsorted(levels, side="right")]
@@ -292,10 +288,8 @@ def forecast(
         them.
     confidence : float
         The confidence of the guaranteed band, and the coverage that the interval aims for.
-    bounds : (low, high), optional
-        The range that the metric can take. No forecast leaves it.
-    minimize : bool, optional
-        Whether lower is better. `Trials` know; plain scores are maximised by default.
+    bounds, minimize
+        As in `tuning_curve`. No forecast leaves the bounds.
     statistic : "median" or float
         The median of the best of k trials, or a quantile of it. The backtests are of the median.
 

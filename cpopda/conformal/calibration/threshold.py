@@ -85,7 +85,7 @@ def threshold_of(ordered: Floats, alpha: Floats | float, confidence: float | Non
     """Read thresholds off sorted scores, and warn if there are too few for a finite one."""
     n, index = len(ordered), threshold_index(len(ordered), alpha)
     if confidence:
-        index.flat = [allowed_count(n, 1 - a, 1 - confidence, False) for a in np.ravel(alpha)]
+        index.flat[:] = [allowed_count(n, 1 - a, 1 - confidence, False) for a in np.ravel(alpha)]
     if (index == n).any():
         least = float(np.min(alpha))
         fewest, asked = fewest_scores(least), f"alpha = {least:g}"

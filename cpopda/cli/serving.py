@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['ENDINGS', 'MOST_JSON_ROWS', 'check_output', 'run_calibrate', 'columns_for', 'label_column', 'new_rows', 'load_served',
-           'run_evaluate', 'set_columns', 'added_columns', 'run_predict', 'add_weights', 'add_new_rows', 'add_commands']
+           'run_evaluate', 'set_columns', 'added_columns', 'serving_doubts', 'run_predict', 'add_weights',
+           'add_new_rows', 'add_commands']
 
 # %% ../../nbs/cli/09_serving.ipynb #cf7ca026
 import re
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..base.doubts import Doubt, raised
 from ..base.words import counted, visible
 from .classes import as_values, classes_of, known_names
 from .options import Parser, add_command
@@ -39,9 +41,14 @@ from cpopda.cli.predictions import (
 )
 from .writing import WRITERS, Answers, csv_lines, records, write_answers
 from ..conformal.calibration.files import load_calibration
-from ..conformal.calibration.protocol import thresholds_of
+from ..conformal.calibration.protocol import Batch, batch_doubts, thresholds_of
 from ..conformal.calibration.split import Calibration, calibrate, label_lists
-from ..conformal.production.precision import PrecisionControl, decisions, setting_of
+from cpopda.conformal.production.precision import (
+    PrecisionControl,
+    coarse_doubt,
+    decisions,
+    setting_of,
+)
 from ..conformal.scores.inputs import read_rows
 from ..conformal.scores.labels import ZeroOne
 from ..conformal.scores.setting import Setting
@@ -218,12 +225,23 @@ def added_columns(
     return lambda part: {"prediction": names[part].tolist(), "accepted": accepted[part].tolist()}
 
 
+def serving_doubts(
+    saved: Calibration | PrecisionControl, setting: Setting, predictions: Any, alpha: float
+) -> tuple[Doubt, ...]:
+    """Warn of the doubts that were saved, and of predictions that are too coarsely rounded."""
+    if isinstance(saved, PrecisionControl):
+        return raised(*saved.doubts, coarse_doubt(saved, predictions))
+    batch = Batch(read_rows(setting, predictions, 0, allow_empty=True), None, given=predictions)
+    return raised(*saved.doubts) + batch_doubts(saved, batch, None, alpha)
+
+
 def run_predict(arguments: Namespace) -> Report:
     """Make a prediction set for each new row, or say whether its prediction is accepted."""
     check_output(arguments.output, " ".join(WRITERS), arguments.file, arguments.calibration)
     saved, setting, groups = load_served(arguments.calibration)
     with new_rows(setting, groups, arguments) as (table, columns, rows):
         added = added_columns(saved, setting, rows, arguments.alpha)
+        doubts = serving_doubts(saved, setting, rows["predictions"], arguments.alpha)
     del rows  # the predictions may be large
     if arguments.keep is None:
         kept = [index for index, name in enumerate(table.names) if name not in columns]
@@ -231,11 +249,12 @@ def run_predict(arguments: Namespace) -> Report:
         kept = [table.names.index(table.column(name)) for name in arguments.keep]
     answers = Answers(table, kept, added)
     figures = {"alpha": arguments.alpha, "n": len(table)}
+    doubted = {"doubts": doubts, "doubt_codes": [doubt.code for doubt in doubts]}
 
     def data() -> dict[str, Any]:
         if len(table) > MOST_JSON_ROWS:
             raise ValueError(f"--json prints at most {MOST_JSON_ROWS:,} rows. Pass --output FILE.")
-        return {**figures, "rows": list(records(answers))}
+        return {**figures, **doubted, "rows": list(records(answers))}
 
     if arguments.output is None:
         return Report(lambda style: "".join(csv_lines(answers)).removesuffix("\n"), data, ())
@@ -243,7 +262,7 @@ def run_predict(arguments: Namespace) -> Report:
     what = "sets" if isinstance(saved, Calibration) else "decisions"
     done = f"Wrote the {what} of {counted(len(table), 'row')} to {arguments.output}"
     figures |= {"output": str(arguments.output), "n_changed": answers.n_changed}
-    return report_of(Statement(done, (), figures))
+    return report_of(Statement(done, (), figures))._replace(data=lambda: figures | doubted)
 
 # %% ../../nbs/cli/09_serving.ipynb #d1969bbb
 def add_weights(parser: Parser) -> None:

@@ -12,8 +12,8 @@ import re
 QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
 # Arguments whose flag has the same name.
 SAME_NAME = (
-    "average_over bounds budgets by classes cost focus keep measure metric on ranked_by strata "
-    "study test_metric unfinished weights where"
+    "average_over bounds budgets by classes cost focus keep measure metric on ranked_by statistic "
+    "strata study test_metric unfinished weights where"
 )
 # Phrases of Python, and what the command line has in their place.
 PHRASES = {
@@ -23,6 +23,8 @@ PHRASES = {
     r"minimize=False": "--maximize",
     r"anytime=True": "--anytime",
     r"paired=True": "--paired",
+    r"trials_needed\b": "'cpopda plan'",
+    r"tuning_curve\b": "'cpopda curve'",
     r"budget='all'": "a budget of 'all'",
     r"read_searches\(by=\)": "--split-by, or --runs-by for repeated runs",
     r"read_searches' by=": "--split-by",

@@ -106,7 +106,8 @@ class Calibration(Calibrated, version=2):
         """Return the highest score that a set admits, as `conformal_threshold` does.
 
         With strata, this is a dict with a threshold for each class or group. With weights it
-        raises a ValueError, since each new row then has its own.
+        raises a ValueError, since each new row then has its own. Make sets with `predict_set`,
+        and not from this number: it keeps apart tiny probabilities whose scores all round to 1.
         """
         alphas, thresholds = check_alpha(alpha), self._thresholds
         if thresholds.weights is not None:
@@ -345,6 +346,10 @@ class Calibration(Calibrated, version=2):
             if np.isinf(self._thresholds.at(alphas)).any():
                 notes.append("An infinite threshold admits every answer. It needs more rows.")
             return Summary(title, header, body, notes, caption)
+        full_at, used = self._thresholds.setting.facts.full_at, self._thresholds.deciding
+        is_rounded = self._thresholds.ordered.thresholds(alphas) >= full_at
+        if (is_rounded & (used.thresholds(alphas) < full_at)).any():
+            notes.append(f"A threshold of {full_at:g} is rounded, and does not admit every label.")
         index = threshold_index(counts, alphas[:, None])
         for a, short in zip(alphas, index == counts, strict=True):
             if short.any():

@@ -43,7 +43,7 @@ def underflow_doubt(rows: Rows, answers: NDArray[Any]) -> Doubt | None:
     remedy = "the softmax in float64" if bits < 64 else "the softmax of the logits divided by 10"
     return Doubt(
         "underflow",
-        f"In {percent(share)} of the calibration rows the true label's probability is 0, because "
+        f"In {percent(share)} of the labelled rows the true label's probability is 0, because "
         f"it is too small for {bits}-bit numbers. At an alpha below that, sets can be full. "
         f"Compute {remedy}, for these rows and new ones, and calibrate again.",
     )

@@ -19,7 +19,7 @@ from scipy import special
 
 from ...base.alignment import order_doubt, out_of_order
 from ...base.checks import Floats, Ints, Seed, check_count, check_fraction, check_rng
-from ...base.doubts import Doubt, raised
+from ...base.doubts import Doubt, about, raised
 from ...base.messages import progress
 from ...base.results import Axes, Result
 from ...base.summaries import Summary
@@ -27,6 +27,7 @@ from ...base.words import counted, format_numbers, joined, percent
 from ..calibration.threshold import MOST_LABELS, check_grid, check_one_alpha
 from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
+from ..scores.precision import underflow_doubt
 from ..scores.setting import Setting
 from .notes import why_conditional
 from .resampling import block_sums, deviations, too_few_rows
@@ -458,6 +459,7 @@ def compare_sizes(
     future = ThresholdLevel(check_count(n_cal, "n_cal", most=MOST_LABELS), check_one_alpha(alpha))
     grid, seed = check_grid(future.n_cal, future.alpha), check_rng(rng).integers(2**63)
     names, settings, figures, moves = list(candidates), [], [], []
+    underflows = []
     errors = {}  # of the candidates with the 0-1 score
     for name in progress(names, "candidates"):
         try:
@@ -467,10 +469,13 @@ def compare_sizes(
             settings.append(setting)
             check_alike(setting, settings[0], names[0])
             rows = read_rows(setting, array, np.random.default_rng(seed))
-            sample = split_rows(rows, read_answers(rows, y, classes), strata)
+            answers = read_answers(rows, y, classes)
+            sample = split_rows(rows, answers, strata)
             figures.append(size_and_coverage(sample, *grid))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Candidate {name!r}: {error}") from None
+        if underflow := underflow_doubt(rows, answers):
+            underflows.append(about(name, underflow))
         if setting.facts.two_valued:
             errors[name] = sample.scores
         sums = block_sums(sample)
@@ -481,6 +486,7 @@ def compare_sizes(
     too_few = too_few_rows(sums, *grid)
     doubts = raised(
         *naming_doubts(candidates, settings),
+        *underflows,
         order_doubt(**dict(list(frames.items())[:1]), y=y, strata=strata),
         too_few[0] if too_few else zero_one_doubt(list(errors.values()), future.n_cal),
     )

@@ -38,6 +38,7 @@ from ..calibration.strata import Strata
 from ..calibration.threshold import MOST_LABELS, check_grid, check_one_alpha
 from ..scores.inputs import check_setting, read_answers, read_rows
 from ..scores.labels import Score
+from ..scores.precision import underflow_doubt
 from ..scores.rows import Rows
 from ..scores.setting import Setting
 from .advice import LabelPlan, plan_labels
@@ -484,7 +485,8 @@ def size_curve(
     rows = read_rows(setting, array, generator)
     _, confidence, method = check_design(len(rows), confidence, method, "The number of rows")
     unlabelled = read_holdout(rows, array, holdout, generator)
-    sample = split_rows(rows, read_answers(rows, y, classes), strata, unlabelled)
+    answers = read_answers(rows, y, classes)
+    sample = split_rows(rows, answers, strata, unlabelled)
 
     error = 1 - confidence
     everywhere = error * OUTSIDE_FOCUS if named else error
@@ -503,5 +505,7 @@ def size_curve(
         _n_holdout=sum(map(len, unlabelled)),
         _sums=block_sums(sample),
         _has_floor=True,
-        doubts=raised(order_doubt(predictions=predictions, y=y, strata=strata)),
+        doubts=raised(
+            order_doubt(predictions=predictions, y=y, strata=strata), underflow_doubt(rows, answers)
+        ),
     )

@@ -292,10 +292,14 @@ class MeanContest(WinsContest):
     @cached_property
     def is_binary(self) -> bool:
         """Whether these are fixed models, each right or wrong on each row."""
-        return self.is_fixed and all(
-            np.isin(self.direction.turn(rows), (0, 1)).all()
-            and (rows.any() or not self.entrants[name].outcomes.scores[0])  # or else it failed
-            for name, rows in self.rows.items()
+        values = set(np.unique([*self.rows.values()]).tolist())
+        return (
+            self.is_fixed
+            and (values <= {0, 1} or values <= {0, -1})
+            and all(
+                rows.any() or not self.entrants[name].outcomes.scores[0]  # or else it failed
+                for name, rows in self.rows.items()
+            )
         )
 
     @property
@@ -343,7 +347,9 @@ class MeanContest(WinsContest):
         if rows is not None and self.is_binary:
             hits = int(np.count_nonzero(rows))
             low, high = proportion_interval(hits, len(rows), 1 - 2 * miss)
-            return Sides(*np.array([low, hits / len(rows), high]))
+            shares = np.array([low, hits / len(rows), high])
+            is_negative = min(self.direction.turn(x).min() for x in self.rows.values()) < 0
+            return Sides(*(0 - shares[::-1] if is_negative else shares))
         parts = [outcomes] if rows is None else [outcomes, Outcomes(rows)]
         found = student(point, [*map(noise_of, parts)], miss, abs(outcomes.scores).max())
         return self.direction.sides(np.clip(found[:3], *self.entrants[name].ends))

@@ -81,3 +81,16 @@ def test_negated_right_or_wrong_rows_give_the_mirror():
         gaps.append([gap.p_value, *sorted(sign * x for x in (gap.lower, gap.point, gap.upper))])
     np.testing.assert_allclose(*gaps)
     np.testing.assert_allclose(*cells)
+
+
+def test_a_monitor_doubts_a_dead_model_until_it_recovers():
+    sound = softmax(LOGITS, axis=1)
+    monitor = cpopda.Monitor(cpopda.calibrate(sound, Y, score="lac"), 0.01)
+    monitor.update(sound, Y)
+    assert not monitor.doubts
+    with pytest.warns(GuaranteeWarning, match="every answer"):
+        for label in Y[:100]:
+            monitor.update([[0.1] * 10], [label])
+    assert codes(monitor) == ["full_sets"] and not monitor.alarm
+    monitor.update(sound, Y)
+    assert not monitor.doubts

@@ -241,6 +241,14 @@ class Monitor(Saved, version=1):
                 "count as covered and can raise no alarm. Check whether a group was renamed."
             )
             doubts += (Doubt("unseen_groups", text),)
+        is_full = np.append(self._recent[0], sizes)[-100:] >= self._setting.size_range[1]
+        if isinstance(self.calibration, Calibration) and is_full.sum() >= 95:
+            text = (
+                "Nearly all of the last 100 sets hold every answer, so they can raise no alarm. "
+                "Check that the model is working and its predictions vary."
+            )
+            doubts += raised(Doubt("full_sets", text))
+        kept = [doubt for doubt in self.doubts if doubt.code != "full_sets"]  # that one can pass
 
         numbers, watches = self.n + 1 + np.arange(len(rows)), list(self._watches)
         watches[0] = watches[0].after(missed[judged], numbers[judged])
@@ -255,7 +263,7 @@ class Monitor(Saved, version=1):
             )
         vars(self).update(
             n=self.n + len(rows),
-            doubts=tuple({doubt.code: doubt for doubt in (*self.doubts, *doubts)}.values()),
+            doubts=tuple({doubt.code: doubt for doubt in (*kept, *doubts)}.values()),
             batches=batches,
             _watches=watches,
             _history=extended(self._history, [judged, missed, sizes]),

@@ -145,6 +145,10 @@ def test_a_reported_threshold_is_safe_to_use_by_hand():
     result = calibrate(p, y, score="lac")
     assert (result.scores == np.sort(1 - p[np.arange(2000), y])).all()
     assert ((1 - p <= result.threshold(0.05)) >= result.predict_set(p, 0.05)).all()
+    online = OnlineCalibration(0.05, score="lac")
+    online.warm_up(p, y)
+    assert ((1 - p <= online.threshold) >= online.predict_set(p)).all()
+    assert online.evaluate(p, y).mean_size < 4
 
 
 def test_files_and_pickles_keep_the_sets_that_they_were_saved_with():

@@ -36,7 +36,7 @@ from ..calibration.threshold import check_one_alpha, fewest_scores
 from ..calibration.thresholds import Thresholds
 from ..scores.inputs import check_setting, read_rows
 from ..scores.intervals import IntervalScore
-from ..scores.labels import Score
+from ..scores.labels import EDGE, Score
 from ..scores.names import check_score
 from ..scores.rows import IntervalRows, LabelRows, Rows
 
@@ -225,7 +225,9 @@ class OnlineCalibration(Calibrated, version=2):
 
     @property
     def threshold(self) -> float:
-        return self._window.threshold(self.level)
+        found = self._window.threshold(self.level)
+        # Just below 1, the window holds stand-ins that only order tiny probabilities.
+        return 1.0 if self._setting.classes and self._setting.fine and EDGE < found < 1 else found
 
     def warm_up(self, predictions: ArrayLike, y: ArrayLike, *, rng: Seed = None) -> None:
         """Add the scores of past rows, which were never served and so do not count as labelled."""
@@ -345,7 +347,7 @@ class OnlineCalibration(Calibrated, version=2):
         return Thresholds(self._setting, scores, scores)
 
     def _sets(self, batch: Batch, alpha: float) -> NDArray[Any]:
-        return batch.rows.sets(self.threshold)
+        return batch.rows.sets(self._window.threshold(self.level))
 
     def _judged(self, result: Evaluation) -> Evaluation:
         reason = "an online threshold has no guarantee of its own"

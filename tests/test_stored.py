@@ -39,7 +39,7 @@ def assert_holds(found, expected):
         )
 
 
-@pytest.mark.parametrize("name", ["format_1", "format_1_more", "format_2"])
+@pytest.mark.parametrize("name", ["format_1", "format_1_more", "format_2", "format_3"])
 def test_stored_results_open_whole(name):
     for result, contents in stored(name).values():
         found = result.to_dict()
@@ -62,6 +62,11 @@ def test_stored_doubts_are_recovered_from_notes():
     old = stored("format_1_more")
     assert "TPE" in old["tpe_trials"][0].doubts[0] and len(old["tpe_trials"][0].doubts) == 2
     assert old["exported_trials"][0].doubts == ()
+
+
+def test_stored_doubts_keep_their_codes():
+    trials, contents = stored("format_3")["doubted_trials"]
+    assert [doubt.code for doubt in trials.doubts] == contents["doubt_codes"] != []
 
 
 # The figures of an evaluation that one row on the threshold can change.

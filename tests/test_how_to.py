@@ -59,7 +59,7 @@ def test_runs_as_shown(path, tmp_path):
 
 
 def test_the_readme_runs_as_shown_in_a_clone(tmp_path):
-    shutil.copytree(ROOT / "cpopda" / "data", tmp_path / "cpopda" / "data")
+    shutil.copytree(ROOT / "cpopda", tmp_path / "cpopda")
     blocks = re.findall(
         r"^```(python|sh)\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.S | re.M
     )
